@@ -1,3 +1,4 @@
+# ruff: noqa: RUF001
 """Spoken words to phones: a dictionary, then spelling, word endings and a letter-to-sound model."""
 
 import re
@@ -9,7 +10,7 @@ from functools import cache, lru_cache
 import gruut_lang_en
 import pycrfsuite
 
-from bothways.voices.phones import PAUSES, is_vowel, split_phones, token_of
+from bothways.voices.phones import PAUSES, STRESS, is_vowel, split_phones, token_of
 from bothways.voices.spoken import spoken
 
 _DATA = gruut_lang_en.get_lang_dir() / "espeak"
@@ -21,7 +22,7 @@ _LETTER_NAMES = (
 _LETTERS = dict(zip("abcdefghijklmnopqrstuvwxyz", _LETTER_NAMES.split(), strict=True))
 _SHOUTED = {"THE", "AND", "NOT", "NO", "YES", "ON", "OFF", "ALL", "YOU", "ARE", "IS", "TO", "DO", "OF", "NOW", "PIN"}
 _PREFERRED = {"a": "ɐ", "i": "aɪ", "live": "lˈɪv", "lives": "lˈɪvz", "use": "jˈuːz", "miz": "mˈɪz", "ok": "ˌoʊkˈeɪ"}
-_PREFERRED |= {"bothways": "bˈoʊθweɪz", "hmm": "hˈʌm", "mm": "ˈʌm", "mhm": "ʌmhˈʌm"}
+_PREFERRED |= {"bothways": "bˈoʊθweɪz", "hmm": "hˈʌm", "mm": "ˈʌm", "mhm": "ʌmhˈʌm", "macchiato": "mˌɑːkiˈɑːtoʊ"}
 """Readings that suit conversation better than the dictionary's."""
 _VARIANTS = {"ɾ": "t", "ʔ": "t", "n̩": "ən", "ᵻ": "ɪ", "oː": "ɔː", "r": "ɹ", "x": "k", "ɬ": "l", "ɑ̃": "ɑːn"}
 _VARIANTS |= {"ɚɹ": "ɚ", "ɜːɹ": "ɜː", "ɹɹ": "ɹ"}
@@ -51,9 +52,11 @@ def _tagger() -> pycrfsuite.Tagger:
 
 
 def _look_up(word: str) -> str:
+    """The dictionary's reading, or nothing. It writes some final n sounds as they are before a k."""
     with _LOCK:
         row = _dictionary().execute("SELECT ipa FROM words WHERE word = ?", (word,)).fetchone()
-    return _PREFERRED.get(word) or (row[0].replace(" ", "") if row else "")
+    ipa = _PREFERRED.get(word) or (row[0].replace(" ", "") if row else "")
+    return re.sub("ŋ$", "n", ipa) if word.endswith(("n", "ne")) else ipa
 
 
 def _guess(word: str) -> str:
@@ -106,7 +109,7 @@ def phones_of(word: str) -> tuple[str, ...]:
     for variant, phone in _VARIANTS.items():
         ipa = ipa.replace(variant, phone)
     phones = split_phones(ipa)
-    return tuple(phone if is_vowel(phone) else phone.lstrip("ˈˌ") for phone in phones)
+    return tuple(phone if is_vowel(phone) else phone.lstrip(STRESS) for phone in phones)
 
 
 @lru_cache(maxsize=65_536)

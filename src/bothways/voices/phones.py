@@ -1,3 +1,4 @@
+# ruff: noqa: RUF001
 """The speech tokens: silence and the phones of General American English, whichever voice renders them."""
 
 import re

@@ -1,3 +1,4 @@
+# ruff: noqa: RUF001
 """Written text to the words people say, one written word at a time, given its neighbours."""
 
 import re
@@ -65,13 +66,14 @@ def _plain(word: str) -> str:
     """A word in ASCII, without markup or emoji."""
     word = _MARKUP.sub(" ", unicodedata.normalize("NFC", word).replace("−", "-").replace("—", ",").replace("℃", "°C"))
     word = re.sub(r"(?<=\d)(?=[½¼¾⅓⅔])", " and ", word)
-    return "".join(
-        char if char in _KEPT or char.isascii() else anyascii(char) if _is_text(char) else " " for char in word
-    ).strip()
+    return " ".join("".join(map(_latin, word)).split())
 
 
-def _is_text(char: str) -> bool:
-    return unicodedata.category(char)[0] in "LMNP" and char not in "•·‣ℹ"
+def _latin(char: str) -> str:
+    if char in _KEPT or char.isascii():
+        return char
+    is_text = unicodedata.category(char)[0] in "LMNP" and char not in "•·‣ℹ"
+    return re.sub(r"^:\w+:$", "", anyascii(char)) if is_text else " "
 
 
 def _parts(word: str) -> tuple[str, str]:
@@ -158,7 +160,7 @@ _RULES: list[tuple[str, Callable[[re.Match[str], _Place], str]]] = [
     (r"\b(\d{4})-(\d\d)-(\d\d)(?:T|\b)", lambda m, _: _date(m[2], m[3], m[1])),
     (r"\b(\d\d?)/(\d\d?)/(\d{4})\b", lambda m, _: _date(m[1], m[2], m[3])),
     (r"^(?!\d+0-\d+00$)(?:\+?\d{1,3}[-.])?(?:\(?\d{3}[-.)]\d{3}[-.]|\d{3}-)\d{4}$|^\+\d{7,}$", _phone),
-    (r"([$£€¥])(\d[\d,.]*)[-–][$£€¥]?(?=\d)", lambda m, _: f"{m[2]} to {m[1]}"),
+    (r"([$£€¥])(\d[\d,.]*)[-–][$£€¥]?(\d[\w,.]*)", lambda m, _: f"{m[2]} to {m[1]}{m[3]}"),
     (r"(?:(?<=[\d%])|(?<=\d[AaPp][Mm]))[-–](?=\d)", lambda *_: "to"),
     (r"^[-–](?=[$£€¥.]?\d)", lambda *_: "minus"),
     (r"#(?=\d)", lambda *_: "number"),
@@ -200,7 +202,7 @@ def needs_next(word: str) -> bool:
     """Whether the reading of a written word depends on the word after it."""
     core, tail = _parts(word)
     if tail:
-        return tail == "." and (core in _STREETS or _is_shortened(core))
+        return (tail == ")" and core.isdigit()) or (tail == "." and (core in _STREETS or _is_shortened(core)))
     return core in _BETWEEN_NUMBERS or core in _STREETS or core[-1:].isdigit()
 
 
@@ -211,12 +213,12 @@ def _is_shortened(core: str) -> bool:
 def spoken(word: str, before: str = "", after: str = "") -> list[str]:
     """What is said for one written word: plain words, capitals to spell out, and the marks in `PAUSES`."""
     core, tail = _parts(word)
+    after = after if needs_next(word) else ""
     left, left_tail = _parts(before)
-    open_left = not left_tail or (left_tail == "." and left in _SHORT)
+    open_left = not left_tail or (left_tail == "." and (left in _SHORT or left in _TITLES))
     place = _Place(left if open_left else "", "" if tail.strip(")") else _parts(after)[0])
     runs_on = bool(after) and not _parts(after)[0][:1].isupper()
-    is_name = place.before[:1].isupper() or place.before[:1].isdigit()
-    if core in _STREETS and is_name and (runs_on or not after or (core == "St" and place.before != "The")):
+    if core in _STREETS and re.match("[A-Z0-9]", place.before) and (runs_on or not after or tail.strip(".")):
         text = _STREETS[core]
     elif core in _TITLES:
         text, runs_on = _TITLES[core], True
@@ -224,7 +226,7 @@ def spoken(word: str, before: str = "", after: str = "") -> list[str]:
         text = "a"
     else:
         text = _SHORT.get(core) or _read(core, place)
-    is_initial = len(core) == 1 and core.isupper() and core != "I" and is_name
+    is_initial = re.fullmatch("[A-HJ-Z]", core) and place.before[:1].isupper()
     if is_initial or (runs_on and (core in _TITLES or _is_shortened(core))):
         tail = tail.removeprefix(".")
     marks = [mark for mark in "?!.," if mark in re.sub(r"[;:]|\.{2,}", ",", tail)]

@@ -1,0 +1,97 @@
+# ruff: noqa: RUF001
+"""Turns text that arrives in pieces into spoken words, one written word at a time."""
+
+import re
+from dataclasses import dataclass, replace
+from itertools import islice
+from typing import NamedTuple
+
+from bothways.voices.lexicon import phones_of
+from bothways.voices.phones import PAUSES, STRESS, is_vowel
+from bothways.voices.spoken import needs_next, spoken
+
+_MOST_PHONES = 24
+_WEAK_AT_END = {"it", "you", "me", "him", "her", "us", "them", "for", "to", "of", "with", "at"}
+_WHOLE = re.compile(r"\s*+(?<!\S)(\S++)(?=\s)")
+
+
+class Written(NamedTuple):
+    """A written word, and where it ends in the text."""
+
+    text: str
+    end: int
+
+
+@dataclass(frozen=True)
+class Word:
+    """A spoken word. Of those that read one written word, only the first has `written`."""
+
+    text: str
+    phones: tuple[str, ...]
+    written: Written | None = None
+    pause: str = ""
+
+    def ending(self, pause: str) -> "Word":
+        """This word at the end of a clause, where most weak words take stress."""
+        phones = list(self.phones)
+        vowels = [i for i, phone in enumerate(phones) if is_vowel(phone)]
+        if vowels and self.text.lower() not in _WEAK_AT_END and "ˈ" not in "".join(phones):
+            i = max(vowels, key=lambda i: phones[i][0] in STRESS)
+            phones[i] = "ˈ" + phones[i].lstrip(STRESS)
+        return replace(self, phones=tuple(phones), pause=self.pause or pause)
+
+
+class Reader:
+    """The text of one reply, and the words read from it that wait to be given sound."""
+
+    def __init__(self) -> None:
+        self.text = ""
+        self.ended = False
+        self.words: list[Word] = []
+        self._position = 0
+        self._before = ""
+
+    def end(self) -> None:
+        self.text += " "
+        self.ended = True
+
+    @property
+    def exhausted(self) -> bool:
+        return self.ended and not self.words and not _WHOLE.match(self.text, self._position)
+
+    def waiting(self, most: int) -> int:
+        """How many whole words have no sound yet, counting up to `most` of those not read."""
+        return len(self.words) + len(list(islice(_WHOLE.finditer(self.text, self._position), most)))
+
+    def read(self) -> bool:
+        """Add the next written word to `words`, if enough of the text is there to know how it is said."""
+        match = _WHOLE.match(self.text, self._position)
+        if not match:
+            if self.ended:
+                self._pause(".")
+            return False
+        after = ""
+        if needs_next(match[1]):
+            if following := _WHOLE.match(self.text, match.end()):
+                after = following[1]
+            elif not self.ended:
+                return False
+        if "\n" in match[0]:
+            self._pause(".")
+        self._add(spoken(match[1], self._before, after), Written(match[1], match.end()))
+        self._position, self._before = match.end(), match[1]
+        return True
+
+    def _add(self, pieces: list[str], written: Written | None) -> None:
+        for piece in pieces:
+            if piece in PAUSES:
+                self._pause(piece)
+                continue
+            phones = phones_of(piece)
+            for start in range(0, len(phones), _MOST_PHONES):
+                self.words.append(Word(piece, phones[start : start + _MOST_PHONES], written))
+                written = None
+
+    def _pause(self, pause: str) -> None:
+        if self.words:
+            self.words[-1] = self.words[-1].ending(pause)
