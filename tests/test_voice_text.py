@@ -6,6 +6,7 @@ from hypothesis import strategies as st
 from bothways.voices.accent import symbols_of
 from bothways.voices.lexicon import phones_of, pronounce
 from bothways.voices.phones import PHONES, SILENT, SPEECH_VOCAB
+from bothways.voices.reader import Reader
 from bothways.voices.spoken import spoken_text
 
 ODD_WORDS = st.text("0123456789$£.,:-–/%°+()' akmMsthPA", max_size=24) | st.text(max_size=24)
@@ -77,6 +78,16 @@ def test_pronunciation(word, phones):
 )
 def test_phones_are_spelled_as_espeak_spells_them(word, following, american, british):
     assert ["".join(symbols_of(word, phones_of(word), following, uk)) for uk in (False, True)] == [american, british]
+
+
+@pytest.mark.parametrize(("text", "phones"), [("Got it.", "ɡˈɑːt ɪt"), ("Yes I can", "jˈɛs aɪ kˈæn")])
+def test_a_clause_ends_with_a_stress(text, phones):
+    reader = Reader()
+    reader.text = text
+    reader.end()
+    while reader.read():
+        pass
+    assert " ".join("".join(word.phones) for word in reader.words) == phones
 
 
 @settings(derandomize=True, max_examples=400, deadline=None)

@@ -31,14 +31,14 @@ class Word:
     written: Written | None = None
     pause: str = ""
 
-    def ending(self, pause: str) -> "Word":
-        """This word at the end of a clause, where most weak words take stress."""
+    def stressed(self) -> "Word":
+        """This word with a main stress, if it has none."""
         phones = list(self.phones)
         vowels = [i for i, phone in enumerate(phones) if is_vowel(phone)]
-        if vowels and self.text.lower() not in _WEAK_AT_END and "ˈ" not in "".join(phones):
+        if vowels and "ˈ" not in "".join(phones):
             i = max(vowels, key=lambda i: phones[i][0] in STRESS)
             phones[i] = "ˈ" + phones[i].lstrip(STRESS)
-        return replace(self, phones=tuple(phones), pause=self.pause or pause)
+        return replace(self, phones=tuple(phones))
 
 
 class Reader:
@@ -93,5 +93,9 @@ class Reader:
                 written = None
 
     def _pause(self, pause: str) -> None:
-        if self.words:
-            self.words[-1] = self.words[-1].ending(pause)
+        """End a clause. Its last word takes stress, or the one before that does, as in "got it"."""
+        words = self.words
+        if words and not words[-1].pause:
+            is_weak = words[-1].text.lower() in _WEAK_AT_END and len(words) > 1 and not words[-2].pause
+            words[-1 - is_weak] = words[-1 - is_weak].stressed()
+            words[-1] = replace(words[-1], pause=pause)
