@@ -96,6 +96,7 @@ class Reader:
         """End a clause. Its last word takes stress, or the one before that does, as in "got it"."""
         words = self.words
         if words and not words[-1].pause:
-            is_weak = words[-1].text.lower() in _WEAK_AT_END and len(words) > 1 and not words[-2].pause
-            words[-1 - is_weak] = words[-1 - is_weak].stressed()
+            at = -2 if words[-1].text.lower() in _WEAK_AT_END and len(words) > 1 and not words[-2].pause else -1
+            if at == -1 or words[at].text.lower() not in _WEAK_AT_END:
+                words[at] = words[at].stressed()
             words[-1] = replace(words[-1], pause=pause)
