@@ -1,0 +1,20 @@
+"""A voice model that listens, speaks and acts at the same time."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from bothways.audio import read_audio
+    from bothways.engine.call import Call, Output
+    from bothways.model import Model, load
+    from bothways.tools.tool import Tool, load_tools, tool
+
+__all__ = ["Call", "Model", "Output", "Tool", "load", "load_tools", "read_audio", "tool"]
+_HOMES = {"Call": "engine.call", "Output": "engine.call", "Model": "model", "load": "model", "read_audio": "audio"}
+
+
+def __getattr__(name: str) -> Any:
+    """Names are imported on first use, so that the command line starts at once."""
+    if name not in __all__:
+        raise AttributeError(f"module 'bothways' has no attribute {name!r}")
+    return getattr(import_module(f"bothways.{_HOMES.get(name, 'tools.tool')}"), name)

@@ -1,5 +1,7 @@
 """The one clock that hearing, speech and actions share."""
 
+import math
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -17,3 +19,13 @@ VOICE_RATE = 24_000
 EAR_TICK = round(TICK_S * EAR_RATE)
 EAR_BLOCK = round(BLOCK_S * EAR_RATE)
 VOICE_BLOCK = round(BLOCK_S * VOICE_RATE)
+
+
+def block_at(t: float) -> int:
+    """The first block that ends at or after `t`."""
+    return max(0, math.ceil(t / BLOCK_S - 1e-6) - 1)
+
+
+def end_of(block: int) -> float:
+    """When a block's input is complete, which is when its output takes effect."""
+    return round((block + 1) * BLOCK_S, 6)

@@ -1,7 +1,9 @@
 """A conversation as text, before it is given any timing."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal
+
+from bothways.dialogue import Action, Trace
 
 
 @dataclass(frozen=True)
@@ -14,6 +16,9 @@ class ToolUse:
     ok: bool
     output: Any
 
+    def action(self, t: float, due: float | None = None) -> Action:
+        return Action(t, self.name, self.arguments, self.plan, due)
+
 
 @dataclass(frozen=True)
 class Exchange:
@@ -24,6 +29,16 @@ class Exchange:
     calls: tuple[ToolUse, ...] = ()
     asks: bool = False
     """Whether the calls look something up, rather than change it."""
+    channel: Literal["speech", "typed", "prompt"] = "speech"
+    """A prompt comes from the application, and asks the assistant to speak."""
+    unfinished: bool = False
+    """The user trails off, and is answered only after a long wait."""
+    trace: Trace | None = None
+
+    @property
+    def acknowledgement(self) -> str:
+        """What is said while the calls run. It claims nothing."""
+        return "Let me check." if self.asks else "Okay."
 
 
 @dataclass(frozen=True)

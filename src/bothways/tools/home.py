@@ -66,6 +66,13 @@ class Home:
             "shopping_list": list(self.items),
         }
 
+    def news(self) -> str | None:
+        """Something to announce, once."""
+        if self.timer_end and not self._seconds_left():
+            self.timer_end = None
+            return "Your timer is done."
+        return None
+
     def set_lights(self, state: Literal["on", "off"], room: Room | None = None) -> Output:
         """Turn lights on or off."""
         for light in self._lights(room):

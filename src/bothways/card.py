@@ -1,0 +1,35 @@
+"""`model.json`: what a model folder is built on, and its settings."""
+
+from pathlib import Path
+from typing import Literal
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
+
+from bothways.bases import ModelError
+
+DEFAULT_MODEL = Path(__file__).parent / "default"
+FILES = ("ear.safetensors", "voicing.safetensors", "backbone.safetensors", "drafts.npy")
+
+
+class Card(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+    format: Literal[1] = 1
+    ear: str = "openai/whisper-base"
+    backbone: str = "HuggingFaceTB/SmolLM2-360M-Instruct"
+    voice: str = Field("en_US-ljspeech-medium", pattern=r"^\w+-\w+-\w+$")
+    action_budget: int = Field(32, ge=1)
+    start_above: dict[Literal["low", "medium", "high"], float] = {"low": 0.95, "medium": 0.85, "high": 0.6}
+    """For each eagerness, how likely the backbone must find START for it to be taken."""
+    stop_above: float = 0.7
+
+    @classmethod
+    def read(cls, folder: Path) -> "Card":
+        for name in ("model.json", *FILES):
+            if not (folder / name).is_file():
+                raise ModelError(f"{folder} is not a model: it has no {name}")
+        try:
+            return cls.model_validate_json((folder / "model.json").read_text(encoding="utf-8-sig"))
+        except ValidationError as error:
+            first = error.errors()[0]
+            raise ModelError(f"{folder / 'model.json'}: {'.'.join(map(str, first['loc']))}: {first['msg']}") from None

@@ -1,0 +1,100 @@
+"""Scripts made from a corpus folder's text: varied things that people say, and safe replies to them."""
+
+import random
+import re
+from functools import cached_property
+from pathlib import Path
+
+from bothways.data.corpus import clips, records
+from bothways.data.script import Exchange
+from bothways.ears.whisper import plain
+
+UNSURE = ("I'm not sure about that one, sorry.", "I don't know that one, sorry.")
+LISTENING = (
+    "I see. Tell me more about that.",
+    "Interesting. What would you like to know about it?",
+    "I'm not sure I follow. Could you say that another way?",
+    "I hear you. Is there something I can do to help?",
+)
+CANNOT = {
+    "I can't get at your bank account, sorry.": "banking",
+    "I can't look up your card, sorry. Your bank can help with that.": "credit_cards",
+    "I don't have your work records, sorry.": "direct_deposit income payday pto_balance pto_request pto_used w2",
+    "I can't make bookings, sorry.": "book_flight book_hotel car_rental restaurant_reservation uber",
+    "I can't check the weather, sorry. I'm not connected to the internet.": "weather",
+    "I can't look that up, sorry. I'm not connected to the internet.": (
+        "exchange_rate flight_status travel_alert traffic directions distance how_busy restaurant_reviews order_status"
+    ),
+    "I can't make calls, sorry.": "make_call",
+    "I can't send messages, sorry.": "text share_location",
+    "I can't see your calendar, sorry.": "calendar calendar_update meeting_schedule schedule_meeting",
+    "I can't set alarms, sorry, but I can set a timer.": "alarm",
+    "I can't keep reminders, sorry, but I can set a timer.": "reminder reminder_update",
+    "I can't place orders, sorry.": "order",
+    "I can't see your car, sorry.": "gas gas_type mpg tire_pressure last_maintenance",
+}
+NO_ORDERS = "That sounds good, but I can't take orders, sorry."
+ABOUT_ITSELF = re.compile(r"\b(I|I'\w+|my|me|we|we'\w+|our|too|user\w*)\b|[^\w .,'!?-]", re.IGNORECASE)
+"""A reply that matches may claim a life, or hold markup."""
+
+
+class Borrowed:
+    """Each list is empty if the corpus lacks its set."""
+
+    def __init__(self, corpus: Path | None) -> None:
+        self._corpus = corpus
+
+    @cached_property
+    def _replies(self) -> list[tuple[dict, str, str]]:
+        rows = records(self._corpus, "assistant-replies")
+        return [(row, row["messages"][0]["content"], row["messages"][-1]["content"]) for row in rows]
+
+    @cached_property
+    def chat(self) -> list[Exchange]:
+        """Users' statements, with replies that pick up one of their words."""
+        return [
+            Exchange(user, reply)
+            for row, user, reply in self._replies
+            if row["kind"] == "chat" and row["source"] != "clinc150" and not re.search(r"\?|\[|user", user)
+            if len(user.split()) < 30 and 4 < len(reply.split()) < 25 and not ABOUT_ITSELF.search(reply)
+            if {word for word in plain(user).split() if len(word) > 4} & set(plain(reply).split())
+        ]
+
+    @cached_property
+    def stories(self) -> list[Exchange]:
+        return [
+            Exchange(user, " ".join(reply.split()))
+            for row, user, reply in self._replies
+            if row["kind"] == "long" and 70 < len(reply.split()) < 150 and reply[0].isupper()
+            if not re.search(r"[^\w\s.,'!?-]|\bI\b", reply)
+        ]
+
+    @cached_property
+    def trivia(self) -> list[Exchange]:
+        """Questions that a model of this size got wrong."""
+        asked = [user for row, user, _ in self._replies if row.get("has_answer") is False]
+        return [Exchange(user, UNSURE[index % 4 == 0]) for index, user in enumerate(asked)]
+
+    @cached_property
+    def impossible(self) -> list[Exchange]:
+        replies = {topic: reply for reply, topics in CANNOT.items() for topic in topics.split()}
+        found = [
+            Exchange(row["text"], reply)
+            for index, row in enumerate(records(self._corpus, "clinc150", "train"))
+            if (reply := replies.get(row["intent"]) or (index % 8 == 0 and replies.get(row["domain"])))
+        ]
+        orders = [row["turns"][0]["text"] for row in records(self._corpus, "taskmaster4-coffee")]
+        return found + [Exchange(text, NO_ORDERS) for text in orders[:500] if "?" not in text and "order" in text]
+
+    @cached_property
+    def sentences(self) -> list[str]:
+        """Read-aloud statements, but none that a test clip says."""
+        tested = clips(self._corpus, "common-voice-sample", held_out=True) if self._corpus else []
+        banned = {plain(clip.text) for clip in tested}
+        texts = [row["text"] for row in records(self._corpus, "common-voice-sentences")]
+        return [text for text in texts if text.endswith(".") and plain(text) not in banned]
+
+    def remark(self, rng: random.Random) -> Exchange:
+        """Talk that asks for nothing, now and then going on for many sentences."""
+        text = " ".join(rng.choices(self.sentences, k=rng.choice([1] * 6 + [2, 3, 5])))
+        return Exchange(text, rng.choice(LISTENING))

@@ -1,0 +1,83 @@
+"""What the backbone is told about the sound: user frames made of cues. The real ear and the simulated one share this."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from bothways.clock import FRAMES_PER_BLOCK, TICKS_PER_BLOCK
+
+RECENT = 8
+STEPS = {
+    "quiet": (1, 2, 3, 4, 5, 6, 7, 8, 10, 12, 15, 19, 24, 30, 38, 48, 64),
+    "voiced": (1, 2, 4, 6, 9, 13, 20, 40),
+    "unread": (1, 4),
+    "steady": (1, 2, 4, 8),
+    "talking": (1, 8, 12, 16, 24, 36),
+    "listening": (1, 4, 12, 40),
+}
+"""Each count reaches the backbone as the number of these steps that it has passed."""
+USED_CUES = 3 + RECENT + sum(map(len, STEPS.values()))
+CUES = 128
+"""Rows in the table of cue embeddings. Those past the last cue are zero, and free for new ones."""
+LONG_AGO = 1000
+
+
+@dataclass
+class Cues:
+    """Counts, in ticks unless said otherwise."""
+
+    recent: list[bool] = field(default_factory=lambda: [False] * (RECENT + TICKS_PER_BLOCK))
+    quiet: int = LONG_AGO
+    voiced: int = 0
+    """Voiced ticks since the open words began."""
+    unread: int = 0
+    """Voiced ticks that came after the latest reading."""
+    steady: int = LONG_AGO
+    """Blocks since the reading changed."""
+    talking: int = 0
+    """How long the assistant has been sounding."""
+    listening: int = LONG_AGO
+    reading: str = ""
+    _read_ago: int = 0
+    _read_quiet: int = LONG_AGO
+    _quiet_by_tick: list[int] = field(default_factory=list)
+
+    def hear(self, voiced: Sequence[bool], talking: bool) -> None:
+        """Take in one block."""
+        self.recent = [*self.recent[TICKS_PER_BLOCK:], *voiced]
+        self._quiet_by_tick = []
+        for tick in voiced:
+            self.quiet = 0 if tick else self.quiet + 1
+            self._quiet_by_tick.append(self.quiet)
+        self.voiced = self.voiced + sum(voiced) if self.reading or self.quiet < 25 else 0
+        self.unread += sum(voiced)
+        self.talking = self.talking + TICKS_PER_BLOCK if talking else 0
+        self.listening = 0 if talking else self.listening + TICKS_PER_BLOCK
+        self.steady += 1
+        self._read_ago += 1
+
+    @property
+    def wants_reading(self) -> bool:
+        """Every other block while a voice goes on, in every block as it falls quiet, and not at all in silence."""
+        if self.quiet == 0:
+            return self._read_ago >= 2 and self.unread >= 3
+        return self.unread > 0 or self._read_quiet < 3
+
+    def read(self, reading: str) -> None:
+        if reading != self.reading:
+            self.reading, self.steady = reading, 0
+        self.unread, self._read_ago, self._read_quiet = 0, 0, self.quiet
+
+    def settle(self) -> None:
+        """The open words have been dealt with."""
+        self.reading, self.voiced, self._read_quiet = "", self.unread, LONG_AGO
+
+    def frames(self) -> tuple[bytes, ...]:
+        """The block's user frames, each as the numbers of the cues that hold at its end."""
+        frames = []
+        for index in range(FRAMES_PER_BLOCK):
+            end = (index + 1) * TICKS_PER_BLOCK // FRAMES_PER_BLOCK
+            counts = {name: getattr(self, name) for name in STEPS} | {"quiet": self._quiet_by_tick[end - 1]}
+            holds = [index == 0, index == 1, bool(self.reading), *self.recent[end : end + RECENT]]
+            holds += [counts[name] >= step for name, steps in STEPS.items() for step in steps]
+            frames.append(bytes(cue for cue, held in enumerate(holds) if held))
+        return tuple(frames)

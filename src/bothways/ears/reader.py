@@ -1,0 +1,64 @@
+"""Whisper on a short, unpadded window, with the previous reading as its draft."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+import onnxruntime as ort
+from tokenizers import Tokenizer
+
+from bothways.ears.mel import FLOOR, TAIL, Mel, whisper_input
+
+PROMPT = [50258, 50259, 50359, 50363]
+"""Start, English, transcribe, no timestamps."""
+END = 50257
+MOST_TOKENS_PER_S = 9
+
+
+class Reader:
+    """Holds no state, so all calls share one."""
+
+    def __init__(self, compiled: Path, options: ort.SessionOptions) -> None:
+        self._encoder, self._decoder, self._head = (
+            ort.InferenceSession(compiled / f"{name}.onnx", options, providers=["CPUExecutionProvider"])
+            for name in ("encoder", "decoder", "head")
+        )
+        self._embeddings = np.load(compiled / "embeddings.npy", mmap_mode="r")
+        with np.load(compiled / "tables.npz") as tables:
+            self._usable, self._tail = tables["usable"], tables["tail"]
+            self._audio_positions, self._text_positions = tables["audio_positions"], tables["text_positions"]
+        self._tokenizer = Tokenizer.from_file(str(compiled / "tokenizer.json"))
+
+    def text(self, tokens: Sequence[int]) -> str:
+        return str(self._tokenizer.decode(tokens))
+
+    def read(self, mel: Mel, draft: Sequence[int] = ()) -> list[int]:
+        """Whisper's greedy reading of `mel`. A good `draft` makes it quicker, and never different."""
+        padded = np.pad(whisper_input(mel), ((0, 2 * TAIL), (0, 0)), constant_values=FLOOR)
+        positions = self._audio_positions[: len(padded) // 2].copy()
+        positions[-TAIL:] += self._tail
+        memory = self._encoder.run(None, {"mel": padded.T[None], "positions": positions})
+        feed = {f"memory{i}": value for i, value in enumerate(memory)}
+        past, tokens, guess = [value[:, :, :0] for value in memory], list(PROMPT), list(draft)
+        while len(tokens) < len(PROMPT) + 4 + MOST_TOKENS_PER_S * len(mel) // 100:
+            old = past[0].shape[2]
+            fed = tokens[old:] + guess
+            feed["embeddings"] = (self._embeddings[fed] + self._text_positions[old : old + len(fed)])[None]
+            *past, hidden = self._decoder.run(None, feed | {f"past{i}": value for i, value in enumerate(past)})
+            best = self._usable[self._head.run(None, {"hidden": hidden[0, -1 - len(guess) :]})[0].argmax(-1)].tolist()
+            agreed = next(i for i, token in enumerate(best) if i == len(guess) or token != guess[i])
+            tokens += best[: agreed + 1]
+            if tokens[-1] == END:
+                return tokens[len(PROMPT) : -1]
+            if period := _loop_period(tokens):
+                return tokens[len(PROMPT) : -3 * period]
+            past = [value[:, :, : len(tokens) - 1] for value in past]
+            # After a changed word, the draft usually holds again from wherever the newest token occurs in it.
+            near = range(max(0, len(tokens) - len(PROMPT) - 4), len(draft))
+            guess = next((list(draft[i + 1 :]) for i in near if draft[i] == tokens[-1]), [])
+        return tokens[len(PROMPT) :]
+
+
+def _loop_period(tokens: list[int]) -> int:
+    """The length of a phrase that has just come four times running, as when Whisper is stuck; or 0."""
+    return next((n for n in range(3, 12) if tokens[-4 * n :] == tokens[-n:] * 4), 0)

@@ -1,0 +1,89 @@
+"""The streaming ear: it re-reads the last few seconds as they grow, so no word is frozen early."""
+
+import re
+from collections.abc import Mapping
+
+import numpy as np
+
+from bothways.clock import TICKS_PER_BLOCK, Audio
+from bothways.ears.cues import Cues
+from bothways.ears.mel import BANDS, HISTORY, log_mel
+from bothways.ears.reader import Reader
+from bothways.ears.voicing import ROWS_PER_TICK, Voicing
+from bothways.weights import Matrix
+
+LEAD = 6
+"""Ticks kept before the first voiced one."""
+LONGEST = 212
+"""Ticks in a full window, which is then split at its best pause."""
+LONG_PAUSE = 30
+"""Quiet ticks after which a window ends, and the next sound begins a new one."""
+
+
+def plain(text: str) -> str:
+    """Words as the backbone reads them: lower case, and without punctuation, which Whisper adds to cut-off phrases."""
+    words = re.findall(r"(?:(?<!\w)-(?=\d))?[$£€]?\w+(?:(?:'|(?<=\d)[.:,](?=\d))\w+)*[%°]?|[+*/=&]", text.lower())
+    return " ".join(words)
+
+
+class Ear:
+    """One call's hearing."""
+
+    def __init__(self, reader: Reader, voicing: Mapping[str, Matrix]) -> None:
+        self.cues = Cues()
+        self._reader, self._voicing = reader, Voicing(voicing)
+        self._before = np.zeros(HISTORY, np.float32)
+        self._window = np.zeros((0, ROWS_PER_TICK, BANDS), np.float32)
+        self._voiced = np.zeros(0, bool)
+        self._unread = 0
+        self._stitched = ""
+        self._draft: list[int] = []
+
+    @property
+    def text(self) -> str:
+        """The open words as Whisper wrote them."""
+        return (self._stitched + self._reader.text(self._draft)).strip()
+
+    def hear(self, block: Audio, talking: bool) -> None:
+        mel = log_mel(block, self._before)
+        self._before = block[-HISTORY:]
+        voiced = [chance > 0.5 for chance in self._voicing.push(mel)]
+        self.cues.hear(voiced, talking)
+        self._window = np.concatenate([self._window, mel.reshape(TICKS_PER_BLOCK, ROWS_PER_TICK, BANDS)])
+        self._voiced = np.concatenate([self._voiced, voiced])
+        self._unread += TICKS_PER_BLOCK
+        if self.cues.quiet >= LONG_PAUSE or not self._voiced.any():
+            self._close(len(self._voiced) - LEAD, self._draft)
+        if self.cues.wants_reading:
+            if len(self._voiced) > LONGEST:
+                split = self._best_pause()
+                head = self._read(split)
+                rest = self._draft[len(head) :]
+                self._close(split, head)
+                self._draft = rest
+            self._draft, self._unread = self._read(len(self._voiced)), 0
+            self.cues.read(plain(self.text))
+
+    def settle(self) -> str:
+        """Hand over the open words and start afresh, keeping any sound that they do not cover."""
+        text = self.text
+        self._close(len(self._voiced) - self._unread, [])
+        self._stitched = ""
+        self.cues.settle()
+        return text
+
+    def _read(self, ticks: int) -> list[int]:
+        if self._voiced[:ticks].sum() < 2:
+            return []
+        return self._reader.read(self._window[:ticks].reshape(-1, BANDS), self._draft)
+
+    def _close(self, ticks: int, reading: list[int]) -> None:
+        """Drop the window's first `ticks`, whose words are `reading`."""
+        self._stitched += self._reader.text(reading)
+        self._window, self._voiced, self._draft = self._window[max(ticks, 0) :], self._voiced[max(ticks, 0) :], []
+
+    def _best_pause(self) -> int:
+        """The middle of the quietest 200 ms that leaves enough sound on both sides."""
+        loudness = self._window.max(axis=(1, 2)) + 2 * self._voiced
+        first, last = 75, len(loudness) - 20
+        return first + int(np.convolve(loudness, [1, 2, 3, 2, 1], "same")[first:last].argmin())

@@ -1,0 +1,272 @@
+"""One conversation. All of its state is here or in the parts listed in `__init__`; the model holds none."""
+
+import time
+from collections import Counter, deque
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from typing import TYPE_CHECKING, Any, Literal
+
+import numpy as np
+
+from bothways.audio import Resampler, as_float
+from bothways.backbone.tree import Path
+from bothways.clock import EAR_BLOCK, EAR_RATE, TICK_S, VOICE_BLOCK, VOICE_RATE, Audio, end_of
+from bothways.dialogue import Action, NoteKind
+from bothways.ears.whisper import Ear, plain
+from bothways.engine.actions import ActionChannel
+from bothways.engine.decoder import Decoder
+from bothways.engine.memory import LONGEST_PINNED, Memory
+from bothways.layouts.folded import Context
+from bothways.layouts.sla import result_text
+from bothways.layouts.vocabulary import Mark
+from bothways.tools.home import Home
+from bothways.tools.ledger import NEEDS_YES, Ledger, Result
+from bothways.tools.shortlist import Shortlist
+from bothways.tools.tool import Tool
+from bothways.voices.speech import Speech
+
+if TYPE_CHECKING:
+    from bothways.model import Model
+
+Event = dict[str, Any]
+"""`t` in seconds, `type`, and that type's fields: one line of the file that `bothways reply` writes."""
+Eagerness = Literal["low", "medium", "high"]
+LONGEST_REPLY = 320
+"""Tokens after which a reply ends with its sentence, or at the latest 40 tokens on."""
+LONGEST_NOTE = 256
+MOST_WAITING_NOTES = 256
+
+
+@dataclass(frozen=True)
+class Output:
+    audio: Audio
+    """The assistant's sound at 24 kHz: 160 ms for each whole block of input, and zeros while it is quiet."""
+    events: list[Event]
+
+
+class Call:
+    """Opened by `Model.call`. Use it from one thread at a time."""
+
+    def __init__(
+        self,
+        model: "Model",
+        tools: Sequence[Tool] | None = None,
+        *,
+        instructions: str = "",
+        rate: int = VOICE_RATE,
+        seed: int = 0,
+        eagerness: Eagerness = "medium",
+        result_blocks: int | None = None,
+        remote_tools: bool = False,
+        now: Callable[[], datetime] = datetime.now,
+    ) -> None:
+        if eagerness not in model.card.start_above:
+            raise ValueError(f"eagerness must be low, medium or high, not {eagerness!r}")
+        self._model, self._layout, self._v = model, model.layout, model.layout.vocabulary
+        self._seed, self._start_above = seed, model.card.start_above[eagerness]
+        self.home = Home(now) if tools is None else None
+        """The simulated home, unless other tools replace it."""
+        self._shortlist = None if tools is None else Shortlist(tools)
+        self._ledger = Ledger(self.home.tools() if self.home else tools or (), result_blocks, remote_tools)
+        self._resampler, self._input = Resampler(rate, EAR_RATE), np.zeros(0, np.float32)
+        self._ear = Ear(model.reader, model.voicing)
+        self._context = Context(self._layout, self._shortlist.always if self._shortlist else ())
+        self._decoder = Decoder(model.backbone, model.drafter, seed)
+        self._memory = Memory(self._v, self._context, self._decoder.cache)
+        self._actions = ActionChannel(self._layout, model.grammar, self._context, self._decoder, self._ledger)
+        self._speech: Speech | None = None
+        self._notes: deque[list[int]] = deque()
+        self._heard_from = 0.0
+        self._compute_ms: Counter[int] = Counter()
+        self.blocks = 0
+        if instructions:
+            self.instruct(instructions)
+        self._decoder.cache.feed([self._context.history()])
+
+    # What the application does.
+
+    def push(self, audio: np.ndarray) -> Output:
+        """Play any amount of mono sound to the model, as floats or 16-bit integers."""
+        pieces = list(self.stream(audio))
+        sound = [piece for piece in pieces if isinstance(piece, np.ndarray)]
+        return Output(np.concatenate([np.zeros(0, np.float32), *sound]), [p for p in pieces if isinstance(p, dict)])
+
+    def stream(self, audio: np.ndarray) -> Iterator[Audio | Event]:
+        """Like `push`, but each block's sound and each event is yielded as soon as it exists."""
+        self._input = np.concatenate([self._input, self._resampler.push(as_float(audio))])
+        while len(self._input) >= EAR_BLOCK:
+            block, self._input = self._input[:EAR_BLOCK], self._input[EAR_BLOCK:]
+            spent, resumed = 0.0, time.perf_counter()
+            for piece in self._step(block):
+                spent += time.perf_counter() - resumed
+                yield piece
+                resumed = time.perf_counter()
+            self._compute_ms[round(1000 * (spent + time.perf_counter() - resumed))] += 1
+            self.blocks += 1
+
+    def type(self, text: str) -> None:
+        """Give the user's words as text."""
+        self._tell("typed", plain(text))
+
+    def prompt(self, text: str) -> None:
+        """Ask it to speak when there is room: "Greet the user.", or a sentence to pass on."""
+        self._tell("prompt", text)
+
+    def inform(self, text: str) -> None:
+        """Give it something to know, which asks for no answer and is in time forgotten."""
+        self._tell("context", text)
+
+    def instruct(self, text: str) -> None:
+        """Add a rule or facts that last for the whole call."""
+        note = self._layout.note("instructions", text)
+        if (total := self._memory.pinned_tokens() + len(note)) > LONGEST_PINNED:
+            raise ValueError(f"instructions and tools take {total} tokens, and at most {LONGEST_PINNED} fit")
+        self._context.note(note)
+
+    def recall(self, role: Literal["user", "assistant"], text: str) -> None:
+        """Add a turn from before this call to its history."""
+        entry = [self._v[Mark.USER], *self._v.words(plain(text))] if role == "user" else self._layout.reply(text)
+        self._context.note(entry[:LONGEST_NOTE])
+
+    def resolve(self, call_id: str, output: Any) -> None:
+        """Hand in the output of a call, when the call was opened with `remote_tools`."""
+        self._ledger.resolve(call_id, output)
+
+    @property
+    def hearing(self) -> str:
+        """The user's words that are not final yet."""
+        return self._ear.text
+
+    def close(self) -> list[Event]:
+        """The last events: words that were still open, results of calls that were, and `stats`."""
+        self.blocks -= 1
+        events = [*self._settle(), *map(self._result, self._ledger.cancel())]
+        p50, p99 = np.percentile(list(self._compute_ms.elements()) or [0], [50, 99]).round(1).tolist()
+        total = sum(self._compute_ms.elements()) / 1000
+        events.append(self._event("stats", blocks=self.blocks + 1, compute_p50_ms=p50, compute_p99_ms=p99))
+        self.blocks += 1
+        return [*events[:-1], events[-1] | {"compute_s": total, "passes": self._decoder.cache.passes}]
+
+    def _tell(self, kind: NoteKind, text: str) -> None:
+        if len(note := self._layout.note(kind, text)) > LONGEST_NOTE:
+            raise ValueError(f"the text takes {len(note)} tokens, and at most {LONGEST_NOTE} fit")
+        if len(self._notes) >= MOST_WAITING_NOTES:
+            raise ValueError(f"{MOST_WAITING_NOTES} texts are already waiting for the next block of audio")
+        if len(note) > 1:
+            self._notes.append(note)
+
+    # One block.
+
+    def _step(self, block: Audio) -> Iterator[Audio | Event]:
+        context, cues = self._context, self._ear.cues
+        yield from self._listen(block)
+        yield from self._speak()
+        for action in self._actions.write(end_of(self.blocks)):
+            yield from self._act(action)
+        context.close_block(cues.quiet)
+        if not context.heard:
+            yield from self._settle()
+        if self._speech and self._speech.done:
+            self._speech = None
+            context.finish()
+        self._memory.tidy(idle=not (context.reply or context.heard or context.call or cues.quiet < 8))
+        writing = [context.text().path] if context.reply else []
+        self._decoder.close_block([context.open_words(), self._memory.refilling, *writing])
+
+    def _listen(self, block: Audio) -> Iterator[Event]:
+        """The user's segment: results and other text, the reading, and the frames."""
+        context, cues = self._context, self._ear.cues
+        for result in self._ledger.collect(self.blocks):
+            context.note(self._layout.note("result", result_text(result.output)[:2000])[:LONGEST_NOTE])
+            yield self._result(result)
+        if self.home and (news := self.home.news()):
+            self.prompt(news)
+        while self._notes:
+            context.note(note := self._notes.popleft())
+            if note[0] == self._v[Mark.TYPED]:
+                self._ledger.hear(self._v.decode(note).strip())
+        if not cues.voiced and not cues.reading:
+            self._heard_from = end_of(self.blocks - 1)
+        self._ear.hear(block, talking=self._speech is not None)
+        if self._shortlist and not cues.steady:
+            for entry in map(self._layout.signature, self._shortlist.matching(cues.reading)):
+                if entry not in context.entries:
+                    context.note(entry)
+        self._memory.tidy(idle=False)
+        context.open_block(self._v.words(cues.reading), cues.frames())
+
+    def _speak(self) -> Iterator[Audio | Event]:
+        """The assistant's segment: the backbone's turn decision, then text and sound."""
+        context, speech, slot = self._context, self._speech, self._context.turn()
+        chance = self._decoder.chances(slot, self._drafts(slot.path, slot.among[0]))[1]
+        anchor = slot.among[int(chance > (self._model.card.stop_above if speech else self._start_above))]
+        audio, tokens = np.zeros(VOICE_BLOCK, np.float32), self._layout.silent
+        if speech and anchor == self._v[Mark.STOP]:
+            context.stop(speech.said)
+            audio, self._speech = speech.cut(), None
+            self._actions.labels.append(Mark.INTERRUPT)
+        elif anchor == self._v[Mark.START]:
+            context.start()
+            yield from self._settle()
+            self._speech = self._model.voice.open(self._seed)
+            self._actions.labels.append(Mark.RESPONSE)
+        words: list[tuple[str, float]] = []
+        if self._speech:
+            self._write(self._speech)
+            sound = self._speech.step()
+            audio, tokens, words = sound.audio, self._v.speech(sound.tokens), sound.words
+        context.sound(anchor, tokens)
+        yield audio
+        if words:
+            yield self._event("said", t=end_of(self.blocks) + words[0][1], text=" ".join(word for word, _ in words))
+
+    def _drafts(self, path: Path, anchor: int) -> Iterator[Path]:
+        """What this block will most likely ask next, so that one pass answers it all."""
+        context, speech = self._context, self._speech
+        yield [*path, (anchor, *(self._v.speech(speech.upcoming()) if speech else self._layout.silent))]
+        if speech and speech.wants_text:
+            yield self._decoder.draft(context.text().path)
+        elif not speech and context.heard and self._ear.cues.quiet > 3:
+            yield [*context.open_words(), self._v[Mark.ASSISTANT]]
+
+    def _write(self, speech: Speech) -> None:
+        context, end, pending = self._context, self._v[Mark.END], []
+        while speech.wants_text and (reply := context.reply):
+            enough = len(reply) > LONGEST_REPLY + (0 if self._v.decode(reply[-1:]).endswith(tuple(".!?")) else 40)
+            context.write(token := end if enough else self._decoder.sample(context.text(), reply))
+            # A character may take several tokens.
+            pending.append(token)
+            if token == end:
+                speech.end()
+            elif not (text := self._v.decode(pending)).endswith("\ufffd"):
+                speech.write(text)
+                pending = []
+
+    def _act(self, action: Action) -> Iterator[Event]:
+        if not self._context.heard:
+            yield from self._settle()
+        if action.arguments is None:
+            yield self._event("label", name=action.name)
+            return
+        yield self._event("plan", t=action.t, text=action.plan)
+        if call_id := self._ledger.submit(action.name, action.arguments, self.blocks):
+            yield self._event("call", id=call_id, name=action.name, arguments=action.arguments)
+        else:
+            self._tell("result", result_text(NEEDS_YES))
+            yield self._event("held", name=action.name, arguments=action.arguments)
+
+    def _settle(self) -> Iterator[Event]:
+        """The backbone has dealt with the open words, so they are final."""
+        if words := self._ear.cues.reading:
+            if not self._context.nodded:
+                self._ledger.hear(words)
+            end = max(self._heard_from, end_of(self.blocks) - self._ear.cues.quiet * TICK_S)
+            yield self._event("heard", text=self._ear.settle(), start=self._heard_from, end=round(end, 3))
+            self._heard_from = end_of(self.blocks)
+
+    def _result(self, result: Result) -> Event:
+        return self._event("result", id=result.id, ok=result.ok, output=result.output)
+
+    def _event(self, kind: str, t: float | None = None, **fields: Any) -> Event:
+        return {"t": round(end_of(self.blocks) if t is None else t, 3), "type": kind, **fields}

@@ -1,0 +1,95 @@
+"""Play recordings to the model, and write each call as a stereo file and a list of events."""
+
+import json
+import os
+import wave
+from collections.abc import Iterable, Iterator, Sequence
+from datetime import datetime, timedelta
+from itertools import chain
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import numpy as np
+
+from bothways.audio import AudioError, as_int16, read_stream
+from bothways.clock import BLOCK_S, VOICE_BLOCK, VOICE_RATE, Audio
+from bothways.engine.call import Call, Event
+from bothways.model import Model
+from bothways.tools.tool import Tool
+
+RESULT_BLOCKS = 2
+HOME_CLOCK = datetime(2027, 1, 1, 9, 30)
+"""The simulated home's time when a recording starts. It is fixed, so that the same input gives the same output."""
+LONGEST_S = 10 * 3600
+"""A stereo WAV file cannot hold much more."""
+
+
+def outputs(source: Path, folder: Path) -> tuple[Path, Path]:
+    return folder / f"{source.stem}.wav", folder / f"{source.stem}.jsonl"
+
+
+def check(sources: Sequence[Path], folder: Path) -> Iterator[tuple[Path, str | None]]:
+    """Each input once, with the reason why it cannot be played, if there is one."""
+    inputs = {_identity(source): source for source in sources if source.exists()}
+    stems: dict[str, Path] = {}
+    for source in dict.fromkeys(sources):
+        try:
+            if sum(map(len, read_stream(source, VOICE_RATE))) > LONGEST_S * VOICE_RATE:
+                raise AudioError(f"{source}: longer than {LONGEST_S // 3600} hours")
+            for target in outputs(source, folder):
+                if target.exists() and _identity(target) in inputs:
+                    raise AudioError(f"{source}: its reply would overwrite the input {target}; choose another --out")
+            if (other := stems.setdefault(source.stem.casefold(), source)) != source:
+                raise AudioError(f"{source}: its reply would overwrite that of {other}, which has the same name")
+            sound, events = outputs(source, folder)
+            if sound.exists() and not events.exists():
+                raise AudioError(f"{source}: {sound} exists and is not an earlier reply; choose another --out")
+            yield source, None
+        except AudioError as error:
+            yield source, str(error)
+
+
+def _identity(path: Path) -> tuple[int, int]:
+    status = path.stat()
+    return status.st_dev, status.st_ino
+
+
+def open_call(model: Model, tools: Sequence[Tool] | None = None, seed: int = 0, instructions: str = "") -> Call:
+    """A call that depends on nothing but its input."""
+
+    def now() -> datetime:
+        return HOME_CLOCK + timedelta(seconds=call.blocks * BLOCK_S)
+
+    call: Call = model.call(tools, seed=seed, instructions=instructions, result_blocks=RESULT_BLOCKS, now=now)
+    return call
+
+
+def play(call: Call, pieces: Iterable[Audio], tail_s: float) -> Iterator[tuple[Audio, list[Event]]]:
+    """Stereo sound, assistant left, and events, on the input's clock: a block is heard after the one that made it."""
+    whole, part = divmod(round(tail_s * VOICE_RATE), VOICE_RATE)
+    tail = (np.zeros(samples, np.float32) for samples in chain([VOICE_RATE] * whole, [part]))
+    spoken = np.zeros(VOICE_BLOCK, np.float32)
+    for piece in chain(pieces, tail):
+        output = call.push(piece)
+        spoken = np.concatenate([spoken, output.audio])
+        yield np.stack([spoken[: len(piece)], piece], 1), output.events
+        spoken = spoken[len(piece) :]
+    yield np.stack([spoken, np.zeros_like(spoken)], 1), call.close()
+
+
+def reply(call: Call, source: Path, folder: Path, tail_s: float) -> list[Event]:
+    """Both files appear whole or not at all."""
+    events: list[Event] = []
+    with TemporaryDirectory(dir=folder, prefix=".partial") as scratch:
+        partial = outputs(source, Path(scratch))
+        with wave.open(os.fspath(partial[0]), "wb") as sound:
+            sound.setparams((2, 2, VOICE_RATE, 0, "NONE", ""))
+            for stereo, new in play(call, read_stream(source, VOICE_RATE), tail_s):
+                sound.writeframesraw(as_int16(stereo).tobytes())
+                events += new
+        events[:-1] = sorted(events[:-1], key=lambda event: event["t"])
+        events[-1]["t"] = max(event["t"] for event in events)
+        partial[1].write_text("".join(json.dumps(event) + "\n" for event in events), encoding="utf-8")
+        for file in reversed(partial):
+            file.replace(folder / file.name)
+    return events

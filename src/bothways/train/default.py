@@ -1,0 +1,128 @@
+"""The recipe for every weight that ships: voicing, ear, backbone and the table of drafts.
+
+Each stage writes its file when it ends and is skipped if that exists, so the same command resumes a killed run.
+"""
+
+import json
+import random
+import shutil
+import time
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+from tqdm import tqdm
+
+from bothways import bases, compiled
+from bothways.card import Card
+from bothways.data.acoustics import Acoustics
+from bothways.data.corpus import Clip, clips
+from bothways.data.hearing import SimulatedEar
+from bothways.data.mixture import Mixture
+from bothways.data.timing import timed
+from bothways.data.traces import trace
+from bothways.dialogue import Trace
+from bothways.ears.reader import Reader
+from bothways.ears.whisper import Ear
+from bothways.layouts.sla import Layout, Settings
+from bothways.layouts.vocabulary import Vocabulary
+from bothways.train import backbone, ear, voicing
+from bothways.train.lessons import Lesson, lessons
+from bothways.train.loop import Budget
+from bothways.weights import load_adapter, write_atomically
+
+SPEECH = {
+    "mini-librispeech": 0.42,
+    "speechocean762": 0.25,
+    "kathleen": 0.08,
+    "an4": 0.08,
+    "asterisk-prompts": 0.07,
+    "picovoice-wake-words": 0.05,
+    "fsdd": 0.05,
+}
+"""The share of the ear's crops that comes from each set."""
+TIME = {"teacher": 0.07, "ear": 0.1, "voicing": 0.03, "traces": 0.02, "backbone": 0.78}
+"""The share of the budget that goes to each stage."""
+DRAFT_DIALOGUES = 6000
+
+
+class Recipe:
+    """With `start`, a model folder, its hearing is kept and its backbone is trained further for the whole budget."""
+
+    def __init__(self, corpus: Path, out: Path, budget: Budget, start: Path | None = None, card: Card | None = None):
+        self.corpus, self.out, self.work, self.start, self._budget = corpus, out, out / "work", start, budget
+        self.card = Card.read(start) if start else card or Card()
+        self.speech = [(share, found) for name, share in SPEECH.items() if (found := clips(corpus, name))]
+        if not self.speech:
+            raise ValueError(f"{corpus} has no speech to train on: expected speech/<set>/manifest.jsonl for one of "
+                             + ", ".join(SPEECH))  # fmt: skip
+        self.acoustics = Acoustics(clips(corpus, "noise"), np.random.default_rng(0))
+        self.whisper, self.language = (bases.transformer(repo).folder() for repo in (self.card.ear, self.card.backbone))
+        self.layout = Layout(Vocabulary(self.language / "tokenizer.json"), Settings(self.card.action_budget))
+
+    def run(self) -> None:
+        self.work.mkdir(parents=True, exist_ok=True)
+        for name, stage in (("ear", self._ear), ("voicing", self._voicing), ("backbone", self._backbone)):
+            if not (file := self.out / f"{name}.safetensors").exists():
+                if self.start and name != "backbone":
+                    write_atomically(file, (self.start / file.name).read_bytes())
+                else:
+                    stage(file)
+        write_atomically(self.out / "model.json", self.card.model_dump_json(indent=2).encode() + b"\n")
+        shutil.rmtree(self.work)
+
+    def budget(self, stage: str) -> Budget:
+        share = 0.97 if self.start and stage == "backbone" else TIME[stage]
+        return Budget(self._budget.seconds * share, self._budget.steps)
+
+    def _ear(self, file: Path) -> None:
+        crops = ear.label(self.whisper, self.speech, self.work / "teacher", self.budget("teacher"))
+        ear.distil(self.whisper, crops, self.acoustics, self.budget("ear"), self.work, file)
+
+    def _voicing(self, file: Path) -> None:
+        speech = [clip for _, found in self.speech for clip in found[:1500]]
+        voicing.train(speech, self.acoustics, self.budget("voicing"), self.work, file)
+
+    def _backbone(self, file: Path) -> None:
+        mixture, layout = Mixture(self.corpus, self.traces()), self.layout
+
+        def dialogue(rng: random.Random) -> Iterator[Lesson]:
+            drawn = timed(layout, mixture.script(rng), rng)
+            return lessons(layout, drawn, SimulatedEar(drawn, mixture.confusions, rng), rng)
+
+        count = DRAFT_DIALOGUES if self._budget.steps is None else min(DRAFT_DIALOGUES, 50 * self._budget.steps)
+        np.save(self.out / "drafts.npy", _usual_tokens(layout, mixture, count))
+        start = self.start / file.name if self.start else None
+        backbone.train(self.language, layout.vocabulary, dialogue, self.budget("backbone"), self.work, file, start)
+
+    def traces(self) -> list[Trace]:
+        if not (file := self.work / "traces.json").exists():
+            reader = Reader(compiled.ear(self.whisper, self.out / "ear.safetensors"), compiled.session_options())
+            weights, budget = load_adapter(self.out / "voicing.safetensors"), self.budget("traces")
+            short: list[Clip] = [c for _, found in self.speech[:4] for c in found if 1.5 < c.seconds < 7]
+            random.Random(0).shuffle(short)
+            began, found = time.monotonic(), []
+            for step, clip in enumerate(tqdm(short, "traces", total=0)):
+                if budget.spent(step, time.monotonic() - began) >= 1:
+                    break
+                found.append(trace(Ear(reader, weights), clip, self.acoustics))
+            write_atomically(file, json.dumps([each for each in found if each]).encode())
+        stored: list[Trace] = json.loads(file.read_bytes())
+        return stored
+
+
+def _usual_tokens(layout: Layout, mixture: Mixture, dialogues: int) -> np.ndarray:
+    """Rows of three tokens: two, and the one that mostly follows them in replies and calls."""
+    following: defaultdict[tuple[int, int], Counter[int]] = defaultdict(Counter)
+    rng = random.Random(0)
+    for _ in range(dialogues):
+        for exchange in mixture.script(rng).exchanges:
+            texts = [layout.reply(exchange.reply), *(layout.action(use.action(0)) for use in exchange.calls)]
+            if exchange.calls:
+                texts.append(layout.reply(exchange.acknowledgement))
+            for tokens in texts:
+                for a, b, c in zip(tokens, tokens[1:], tokens[2:], strict=False):
+                    following[a, b][c] += 1
+    best = ((pair, *counts.most_common(1)[0], counts.total()) for pair, counts in following.items())
+    return np.array([(*pair, c) for pair, c, n, total in best if n >= 3 and n > 0.3 * total], np.int32).reshape(-1, 3)

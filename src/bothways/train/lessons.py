@@ -1,0 +1,117 @@
+"""A timed dialogue as questions for the backbone, with the right answers and their weights.
+
+The loss is the papers' weighted cross-entropy: plain silence counts a tenth, and a change of turn about ten. Here a
+tenth of the plain blocks are drawn, which is the same on average and ten times cheaper, and a change of turn is spread
+over the three or so blocks in which it is due. Which blocks are drawn depends only on what the model can see.
+"""
+
+import random
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from bothways.clock import block_at, end_of
+from bothways.data.hearing import SimulatedEar
+from bothways.dialogue import Dialogue, Reply
+from bothways.layouts.folded import Context, Slot
+from bothways.layouts.sla import Block, Layout
+from bothways.layouts.vocabulary import Mark
+
+SILENCE_SHARE = 0.1
+CHOICE_WEIGHT = 10 / 3
+CALL_WEIGHT = 1.5
+
+
+@dataclass(frozen=True)
+class Lesson:
+    slot: Slot
+    answer: int
+    weight: float = 1.0
+
+
+def lessons(layout: Layout, dialogue: Dialogue, ear: SimulatedEar, rng: random.Random) -> Iterator[Lesson]:
+    v, context, cues = layout.vocabulary, Context(layout, dialogue.tools), ear.cues
+    blocks = layout.blocks(dialogue)
+    changes, actions_due = _due(dialogue)
+    replies = {block_at(reply.start): reply for reply in dialogue.assistant}
+    stops = {block_at(reply.stop): reply for reply in dialogue.assistant if reply.stop is not None}
+
+    for index, block in enumerate(blocks):
+        for note in block.notes:
+            context.note(note)
+        ear.hear(talking=context.reply is not None)
+        context.open_block(v.words(cues.reading), cues.frames())
+        if drawn := rng.random() < _share(context, ear, layout):
+            slot = context.turn()
+            yield Lesson(slot, slot.among[index in changes], CHOICE_WEIGHT)
+
+        anchor = Mark.PAD if context.reply else Mark.SILENCE
+        if index in stops:
+            anchor = Mark.STOP
+            context.stop(_said(stops[index], end_of(index)))
+        elif index in replies:
+            anchor, reply = Mark.START, replies[index]
+            context.start()
+        for token in block.text:
+            if reply.due is not None:
+                yield Lesson(context.text(), token)
+            context.write(token)
+        context.sound(v[anchor], block.speech)
+
+        asked = anchor is Mark.START or (drawn and rng.random() < (0.8 if context.reply else 0.2))
+        yield from _actions(layout, context, block, actions_due.get(index), asked)
+        if context.reply and index + 1 not in stops and not (index + 1 < len(blocks) and blocks[index + 1].speaking):
+            context.finish()
+        context.close_block(cues.quiet)
+        if cues.reading and not context.heard:
+            ear.settle()
+
+
+def _actions(layout: Layout, context: Context, block: Block, due: Mark | None, asked: bool) -> Iterator[Lesson]:
+    v = layout.vocabulary
+    for token in block.actions:
+        mark, slot = v.mark(token), context.action()
+        if context.call:
+            if mark is not Mark.CALL_END:
+                yield Lesson(slot, token, CALL_WEIGHT)
+        elif mark is Mark.PLAN or (asked and token in slot.among):
+            yield Lesson(slot, token, CHOICE_WEIGHT)
+        context.act(token)
+        asked, due = asked or mark is Mark.CALL_END, None
+    if asked and not context.call and len(block.actions) < layout.settings.action_budget:
+        slot = context.action()
+        yield Lesson(slot, v[due] if due and v[due] in slot.among else v[Mark.ACTION_END], CHOICE_WEIGHT)
+
+
+def _due(dialogue: Dialogue) -> tuple[set[int], dict[int, Mark]]:
+    """The blocks in which it is right to start or stop, and those in which an action is right but has not come."""
+    changes: set[int] = set()
+    for reply in dialogue.assistant:
+        if reply.due is not None:
+            changes.update(range(block_at(reply.due), block_at(reply.start) + 1))
+        if reply.stop_due is not None:
+            changes.update(range(block_at(reply.stop_due), block_at(reply.end) + (reply.stop is not None)))
+    return changes, {
+        index: Mark.BACKCHANNEL if action.arguments is None else Mark.PLAN
+        for action in dialogue.actions
+        if action.due is not None
+        for index in range(block_at(action.due), block_at(action.t))
+    }
+
+
+def _share(context: Context, ear: SimulatedEar, layout: Layout) -> float:
+    """The chance that a block is trained on."""
+    cues = ear.cues
+    last = layout.vocabulary.mark(context.entries[-1][0]) if context.entries else None
+    if context.reply:
+        if context.heard or cues.quiet < 4:
+            return 0.45
+        return SILENCE_SHARE if cues.talking < 24 else SILENCE_SHARE / 10
+    if context.heard:
+        return SILENCE_SHARE / 2 if cues.quiet < 2 else 0.55 if cues.quiet < 20 else 0.3 if cues.quiet < 60 else 0.15
+    if last in (Mark.RESULT, Mark.TYPED, Mark.PROMPT, Mark.PLAN):
+        return 0.35
+    return SILENCE_SHARE / 4
+
+
+def _said(reply: Reply, until: float) -> str:
+    return " ".join(word.text for word in reply.words if word.start < until)

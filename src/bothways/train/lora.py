@@ -1,0 +1,61 @@
+"""Low-rank adapters, merged into the frozen weight before each pass so that a layer stays one matrix product."""
+
+import re
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from bothways import weights
+
+
+class _MergedProduct(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, x: Tensor, weight: Tensor, bias: Tensor | None, down: Tensor, up: Tensor) -> Tensor:
+        down, up = down.to(x.dtype), up.to(x.dtype)
+        merged = torch.addmm(weight, up, down)
+        ctx.save_for_backward(x, merged, down, up)
+        return nn.functional.linear(x, merged, bias)
+
+    @staticmethod
+    def backward(ctx: Any, *grads: Tensor) -> tuple[Tensor | None, ...]:
+        x, merged, down, up = ctx.saved_tensors
+        rows, grad = x.flatten(0, -2), grads[0].flatten(0, -2)
+        to_input = (grad @ merged).view(x.shape) if ctx.needs_input_grad[0] else None
+        return to_input, None, None, ((grad @ up).T @ rows).float(), (grad.T @ (rows @ down.T)).float()
+
+
+class LowRank(nn.Module):
+    def __init__(self, base: nn.Linear, rank: int) -> None:
+        super().__init__()
+        self.weight, self.bias = base.weight, base.bias
+        self.lora_a = nn.Parameter(torch.randn(rank, base.in_features) / base.in_features**0.5)
+        self.lora_b = nn.Parameter(torch.zeros(base.out_features, rank))
+
+    def forward(self, x: Tensor) -> Tensor:
+        out: Tensor = _MergedProduct.apply(x, self.weight, self.bias, self.lora_a, self.lora_b)
+        return out
+
+
+def adapt(model: nn.Module, pattern: str, rank: int) -> None:
+    """Freeze `model` and give an adapter to every linear layer whose name matches."""
+    model.requires_grad_(False)
+    for name, module in list(model.named_modules()):
+        if isinstance(module, nn.Linear) and re.search(pattern, name):
+            model.set_submodule(name, LowRank(module, rank))
+
+
+def trained(model: nn.Module) -> dict[str, nn.Parameter]:
+    return {name: value for name, value in model.named_parameters() if value.requires_grad}
+
+
+def save(model: nn.Module, path: Path) -> None:
+    weights.save_adapter(path, {name: value.detach().float().cpu().numpy() for name, value in trained(model).items()})
+
+
+def load(model: nn.Module, path: Path) -> None:
+    stored = weights.load_adapter(path)
+    with torch.no_grad():
+        for name, value in trained(model).items():
+            value.copy_(torch.from_numpy(stored[name]))
