@@ -1,6 +1,7 @@
 """Sound in and out: any file as mono samples, and causal resampling."""
 
-from collections.abc import Iterator
+import wave
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 import av
@@ -102,6 +103,14 @@ def _is_cut_short(path: Path, container: str, missing_s: float) -> bool:
     # Without a header that counts their frames, these two only estimate their length.
     estimated = container == "aac" or (container == "mp3" and b"Xing" not in head and b"Info" not in head)
     return not estimated and missing_s > 0.25
+
+
+def write_wav(path: Path, pieces: Iterable[Audio], channels: int, rate: int = VOICE_RATE) -> None:
+    """16-bit samples, from pieces with one column for each channel."""
+    with wave.open(str(path), "wb") as file:
+        file.setparams((channels, 2, rate, 0, "NONE", ""))
+        for piece in pieces:
+            file.writeframesraw(as_int16(piece).tobytes())
 
 
 def read_audio(path: Path | str, rate: int = VOICE_RATE) -> Audio:

@@ -11,14 +11,18 @@ DEFAULT_MODEL = Path(__file__).parent / "default"
 FILES = ("ear.safetensors", "voicing.safetensors", "backbone.safetensors", "drafts.npy")
 
 
+def model_folder(name: str | Path) -> Path:
+    return DEFAULT_MODEL if name == "default" else Path(name)
+
+
 class Card(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True)
 
     format: Literal[1] = 1
     ear: str = "openai/whisper-base"
     backbone: str = "HuggingFaceTB/SmolLM2-360M-Instruct"
-    voice: str = Field("en_US-ljspeech-medium", pattern=r"^\w+-\w+-\w+$")
-    action_budget: int = Field(32, ge=1)
+    voice: str = Field(default="en_US-ljspeech-medium", pattern=r"^\w+-\w+-\w+$")
+    action_budget: int = Field(default=32, ge=1)
     start_above: dict[Literal["low", "medium", "high"], float] = {"low": 0.95, "medium": 0.85, "high": 0.6}
     """For each eagerness, how likely the backbone must find START for it to be taken."""
     stop_above: float = 0.7

@@ -6,7 +6,7 @@ from typing import Any
 
 from bothways import bases, compiled
 from bothways.backbone.runner import Backbone
-from bothways.card import DEFAULT_MODEL, Card
+from bothways.card import Card, model_folder
 from bothways.ears.reader import Reader
 from bothways.engine.call import Call
 from bothways.engine.decoder import Drafter
@@ -14,19 +14,19 @@ from bothways.layouts.sla import Layout, Settings
 from bothways.layouts.vocabulary import Vocabulary
 from bothways.tools.grammar import CallGrammar
 from bothways.tools.tool import Tool
-from bothways.voices.piper import PiperVoice
+from bothways.voices.piper import load_voice
 from bothways.weights import load_adapter
 
 
 class Model:
     def __init__(self, folder: Path, threads: int | None = None) -> None:
         self.card = card = Card.read(folder)
-        options, piper = compiled.session_options(threads), bases.piper(card.voice)
+        options = compiled.session_options(threads)
         whisper, language = (bases.transformer(repo).folder() for repo in (card.ear, card.backbone))
         self.backbone = Backbone(compiled.backbone(language, folder / "backbone.safetensors"), options)
         self.reader = Reader(compiled.ear(whisper, folder / "ear.safetensors"), options)
         self.voicing = load_adapter(folder / "voicing.safetensors")
-        self.voice = PiperVoice(piper.folder() / piper.files[0], compiled.cache_folder(), options)
+        self.voice = load_voice(card.voice, options)
         self.layout = Layout(Vocabulary(language / "tokenizer.json"), Settings(card.action_budget))
         self.grammar = CallGrammar(language / "tokenizer.json")
         self.drafter = Drafter(folder / "drafts.npy")
@@ -38,4 +38,4 @@ class Model:
 
 def load(model: str | Path = "default", threads: int | None = None) -> Model:
     """The model that ships with the package, or a folder that `bothways train` wrote."""
-    return Model(DEFAULT_MODEL if model == "default" else Path(model), threads)
+    return Model(model_folder(model), threads)

@@ -1,8 +1,6 @@
 """Play recordings to the model, and write each call as a stereo file and a list of events."""
 
 import json
-import os
-import wave
 from collections.abc import Iterable, Iterator, Sequence
 from datetime import datetime, timedelta
 from itertools import chain
@@ -11,7 +9,7 @@ from tempfile import TemporaryDirectory
 
 import numpy as np
 
-from bothways.audio import AudioError, as_int16, read_stream
+from bothways.audio import AudioError, read_stream, write_wav
 from bothways.clock import BLOCK_S, VOICE_BLOCK, VOICE_RATE, Audio
 from bothways.engine.call import Call, Event
 from bothways.model import Model
@@ -64,17 +62,19 @@ def open_call(model: Model, tools: Sequence[Tool] | None = None, seed: int = 0, 
     return call
 
 
-def play(call: Call, pieces: Iterable[Audio], tail_s: float) -> Iterator[tuple[Audio, list[Event]]]:
-    """Stereo sound, assistant left, and events, on the input's clock: a block is heard after the one that made it."""
+def play(call: Call, pieces: Iterable[Audio], tail_s: float, events: list[Event]) -> Iterator[Audio]:
+    """Stereo sound, assistant left, in which a block is heard after the one that made it. Adds to `events`."""
     whole, part = divmod(round(tail_s * VOICE_RATE), VOICE_RATE)
     tail = (np.zeros(samples, np.float32) for samples in chain([VOICE_RATE] * whole, [part]))
     spoken = np.zeros(VOICE_BLOCK, np.float32)
     for piece in chain(pieces, tail):
         output = call.push(piece)
         spoken = np.concatenate([spoken, output.audio])
-        yield np.stack([spoken[: len(piece)], piece], 1), output.events
+        events += output.events
+        yield np.stack([spoken[: len(piece)], piece], 1)
         spoken = spoken[len(piece) :]
-    yield np.stack([spoken, np.zeros_like(spoken)], 1), call.close()
+    events += call.close()
+    yield np.stack([spoken, np.zeros_like(spoken)], 1)
 
 
 def reply(call: Call, source: Path, folder: Path, tail_s: float) -> list[Event]:
@@ -82,11 +82,7 @@ def reply(call: Call, source: Path, folder: Path, tail_s: float) -> list[Event]:
     events: list[Event] = []
     with TemporaryDirectory(dir=folder, prefix=".partial") as scratch:
         partial = outputs(source, Path(scratch))
-        with wave.open(os.fspath(partial[0]), "wb") as sound:
-            sound.setparams((2, 2, VOICE_RATE, 0, "NONE", ""))
-            for stereo, new in play(call, read_stream(source, VOICE_RATE), tail_s):
-                sound.writeframesraw(as_int16(stereo).tobytes())
-                events += new
+        write_wav(partial[0], play(call, read_stream(source, VOICE_RATE), tail_s, events), channels=2)
         events[:-1] = sorted(events[:-1], key=lambda event: event["t"])
         events[-1]["t"] = max(event["t"] for event in events)
         partial[1].write_text("".join(json.dumps(event) + "\n" for event in events), encoding="utf-8")

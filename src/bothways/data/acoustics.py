@@ -1,6 +1,7 @@
 """Rooms, microphones and noise for training audio."""
 
 from collections.abc import Sequence
+from itertools import pairwise
 
 import numpy as np
 import soxr
@@ -21,7 +22,7 @@ def voiced_ticks(clean: Audio) -> np.ndarray:
     floor, peak = np.percentile(levels, 5), np.percentile(levels, 97)
     voiced = levels > np.clip(floor + 9, peak - 33, peak - 18)
     spoken = np.flatnonzero(voiced)
-    for left, right in zip(spoken, spoken[1:], strict=False):
+    for left, right in pairwise(spoken):
         if right - left <= 3:
             voiced[left:right] = True
     return voiced
@@ -44,8 +45,8 @@ class Acoustics:
         else:
             pitch = rng.choice([50, 60, 100, 120, rng.uniform(40, 2000)])
             phase = (2 * np.pi * pitch / EAR_RATE * np.arange(samples)).astype(np.float32)
-            sound = sum(rng.random() / k * np.sin(k * phase) for k in range(1, rng.integers(2, 8)))
-            sound = sound + rng.standard_normal(samples) * 10 ** rng.uniform(-4, -1)
+            sound = np.sum([rng.random() / k * np.sin(k * phase) for k in range(1, rng.integers(2, 8))], axis=0)
+            sound += rng.standard_normal(samples) * 10 ** rng.uniform(-4, -1)
         return (sound / (np.sqrt(np.mean(sound**2)) + 1e-6)).astype(np.float32)
 
     def event(self, samples: int) -> Audio:
@@ -53,7 +54,9 @@ class Acoustics:
         rng, sound = self.rng, self.noises[self.rng.integers(len(self.noises))]
         rises = np.diff(tick_levels_db(np.pad(sound, (EAR_TICK, EAR_TICK)))).clip(0, 20) ** 3 + 1e-6
         start = max(0, rng.choice(len(rises), p=rises / rises.sum()) - 1) * EAR_TICK
-        burst = np.pad(sound[start : start + rng.integers(samples // 4, samples)], (rng.integers(6 * EAR_TICK), samples))
+        burst = np.pad(
+            sound[start : start + rng.integers(samples // 4, samples)], (int(rng.integers(6 * EAR_TICK)), samples)
+        )
         return self.degrade(burst[:samples], 0.5, 15)
 
     def degrade(self, speech: Audio, chance: float, lowest_snr_db: float) -> Audio:

@@ -91,7 +91,9 @@ class Mixture:
         if len(last.calls) != 1 or last.asks or rng.random() > 0.2:
             return script
         held = replace(last, reply="Are you sure?", calls=(replace(last.calls[0], ok=False, output=NEEDS_YES),))
-        answer = replace(last, user=rng.choice(YES)) if rng.random() < 0.6 else Exchange(rng.choice(NO), "Okay, I won't.")
+        answer = (
+            replace(last, user=rng.choice(YES)) if rng.random() < 0.6 else Exchange(rng.choice(NO), "Okay, I won't.")
+        )
         return replace(script, exchanges=(*before, held, answer))
 
     def _unfinished(self, rng: random.Random) -> Exchange:

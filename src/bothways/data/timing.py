@@ -2,6 +2,7 @@
 
 import math
 import random
+from typing import Literal
 
 from bothways.clock import BLOCK_S, block_at, end_of
 from bothways.data.hearing import FILLERS, PHANTOMS
@@ -10,6 +11,7 @@ from bothways.dialogue import Action, Dialogue, Note, Reply, Speech, Word
 from bothways.ears.whisper import plain
 from bothways.layouts.sla import Layout, result_text
 
+Role = Literal["user", "assistant"]
 SURE_AFTER_S = 0.17
 """Quiet after the last word from which a reply counts as right."""
 TRAILED_OFF_S = 1.8
@@ -22,7 +24,17 @@ NODS = (
 HUSHES = (
     *("stop",) * 6,
     *("stop talking", "please stop", "okay stop", "wait", "wait stop", "stop stop", "hold on", "hang on", "be quiet"),
-    *("that's enough", "enough", "shut up", "quiet", "wait a second", "one moment", "no stop", "stop please", "stop it"),
+    *(
+        "that's enough",
+        "enough",
+        "shut up",
+        "quiet",
+        "wait a second",
+        "one moment",
+        "no stop",
+        "stop please",
+        "stop it",
+    ),
     *("wait wait", "hold on a minute", "give me a second", "okay that's enough", "stop right there", "no", "no no"),
 )
 OPENERS = ("wait", "sorry", "actually", "hold on", "okay but", "yeah but", "hey", "stop", "no", "excuse me", "oh and")
@@ -56,10 +68,23 @@ class Timeline:
         dialogue.user.sort(key=lambda speech: speech.start)
         return dialogue
 
+    def words(self, role: Role, texts: list[str]) -> list[Word]:
+        """An utterance's words, each from time 0 to its length. Here the lengths are simulated."""
+        words = []
+        for index, text in enumerate(texts, 1):
+            sounds = len(text) + 4 * sum(character.isdigit() for character in text)
+            seconds = 0.06 + 0.052 * sounds + 0.1 * (index == len(texts))
+            if role == "user":
+                seconds *= self._pace * self._rng.uniform(0.8, 1.25)
+            elif text[-1] in ",.?!" and index < len(texts):
+                seconds += 0.25
+            words.append(Word(text, 0, seconds))
+        return words
+
     def _exchange(self, exchange: Exchange) -> None:
         rng, playing = self._rng, self._playing
         length = playing.end - playing.start if playing else 0
-        overlaps = playing and length > 1.4 and rng.random() < (0.7 if length > 7 else 0.3) and exchange.reply
+        overlaps = length > 1.4 and rng.random() < (0.7 if length > 7 else 0.3)
         if playing and not overlaps and rng.random() < (0.2 if length > 7 else 0.04):
             self._hush()
             playing = None
@@ -84,17 +109,14 @@ class Timeline:
             self._dialogue.notes.append(Note(start, exchange.channel, text))
             due = clear = self._free = start
         else:
-            speech = self._speak(exchange, start, interrupts=bool(overlaps) and not aside)
+            speech = self._speak(exchange, start, interrupts=overlaps and not aside)
             clear = speech.words[0].end if speech.words else speech.start + 0.6
             if not overlaps and speech.words and rng.random() < 0.1:
                 self._false_start(speech)
             due = speech.end + (TRAILED_OFF_S if exchange.unfinished else SURE_AFTER_S)
         if playing and overlaps and (not aside or rng.random() < 0.2):
             self._interrupt(playing, clear, rightly=not aside)
-        if exchange.reply:
-            self._answer(exchange, due)
-        else:
-            self._free, self._playing = due + rng.uniform(1, 4), None
+        self._answer(exchange, due)
 
     # The user.
 
@@ -112,14 +134,14 @@ class Timeline:
             texts.insert(0, rng.choice(["um,", "uh,", "so,", "well,", "hey,", "okay,", "and", "hey bothways,"]))
         hesitant = rng.choice([0, 0, 0.08, 0.22])
         words, t = [], start
-        for index, text in enumerate(texts):
-            words.append(self._word(text, t, last=index == len(texts) - 1))
-            t = words[-1].end
+        for index, word in enumerate(self.words("user", texts)):
+            words += _from(t, [word])
+            t, text = word.end, word.text
             if index == len(texts) - 1:
                 break
             if rng.random() < hesitant:
                 if rng.random() < 0.3:
-                    words.append(self._word(rng.choice([*FILLERS, text]), t + rng.uniform(0, 0.4), last=True))
+                    words += self._phrase(rng.choice([*FILLERS, text]), t + rng.uniform(0, 0.4)).words
                 t = words[-1].end + min(1.6, rng.lognormvariate(math.log(0.5), 0.6))
             elif text[-1] in ",.?!;" and rng.random() < 0.6:
                 t += min(1.3, rng.lognormvariate(math.log(0.25 if text[-1] == "," else 0.4), 0.5))
@@ -127,15 +149,8 @@ class Timeline:
                 t += rng.uniform(0.04, 0.2)
         return self._add(Speech(start, t, words))
 
-    def _word(self, text: str, start: float, last: bool = False) -> Word:
-        sounds = len(text) + 4 * sum(character.isdigit() for character in text)
-        seconds = (0.06 + 0.052 * sounds + 0.1 * last) * self._pace * self._rng.uniform(0.8, 1.25)
-        return Word(text, round(start, 3), round(start + seconds, 3))
-
     def _phrase(self, text: str, start: float) -> Speech:
-        words: list[Word] = []
-        for part in text.split():
-            words.append(self._word(part, words[-1].end if words else start, last=True))
+        words = _from(start, self.words("user", text.split()))
         return Speech(start, words[-1].end, words)
 
     def _add(self, speech: Speech) -> Speech:
@@ -187,10 +202,7 @@ class Timeline:
         return end_of(block_at(due + self._rng.random() ** 2 * most))
 
     def _say(self, text: str, due: float | None, start: float) -> Reply:
-        words, t = [], start
-        for part in text.split():
-            words.append(Word(part, round(t, 3), round(t + 0.08 + 0.05 * len(part), 3)))
-            t = words[-1].end + (0.25 if part[-1] in ",.?!" else 0)
+        words = _from(start, self.words("assistant", text.split()))
         self._dialogue.assistant.append(reply := Reply(words, due))
         self._dialogue.actions.append(Action(start, "response"))
         return reply
@@ -241,6 +253,13 @@ class Timeline:
             done = t + (written - 1) // self._layout.settings.action_budget * BLOCK_S + wait
             self._dialogue.notes.append(Note(done, "result", result_text(use.output)))
         return done
+
+
+def _from(start: float, words: list[Word]) -> list[Word]:
+    """Move words that each begin at time 0, so that they follow one another from `start`."""
+    for word in words:
+        word.start, word.end = round(start, 3), round(start := start + word.end, 3)
+    return words
 
 
 def timed(layout: Layout, script: Script, rng: random.Random) -> Dialogue:

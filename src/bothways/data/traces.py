@@ -13,7 +13,8 @@ def trace(ear: Ear, clip: Clip, acoustics: Acoustics) -> Trace | None:
     """From the first voiced block until just after the last. None if the ear found no words, or heard on too long."""
     clean = np.pad(clip.load(), (0, 4 * EAR_BLOCK))
     spoken = np.flatnonzero(voiced_ticks(clean[: -4 * EAR_BLOCK]))
-    sound, blocks = acoustics.degrade(clean, 0.4, 15), []
+    sound = acoustics.degrade(clean, 0.4, 15)
+    blocks: Trace = []
     for end in range(EAR_BLOCK, min(len(sound), (spoken.max(initial=0) + 16) * EAR_TICK) + 1, EAR_BLOCK):
         ear.hear(sound[end - EAR_BLOCK : end], talking=False)
         if blocks or ear.cues.voiced:

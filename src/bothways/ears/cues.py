@@ -1,4 +1,4 @@
-"""What the backbone is told about the sound: user frames made of cues. The real ear and the simulated one share this."""
+"""What the backbone is told about the sound: frames of cues. The real ear and the simulated one share this."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field

@@ -17,7 +17,9 @@ LONGEST_CALL = 200
 
 
 class ActionChannel:
-    def __init__(self, layout: Layout, grammar: CallGrammar, context: Context, decoder: Decoder, ledger: Ledger) -> None:
+    def __init__(
+        self, layout: Layout, grammar: CallGrammar, context: Context, decoder: Decoder, ledger: Ledger
+    ) -> None:
         self._layout, self._v, self._grammar = layout, layout.vocabulary, grammar
         self._context, self._decoder, self._ledger = context, decoder, ledger
         self.labels: deque[Mark] = deque()
@@ -52,7 +54,7 @@ class ActionChannel:
         chances = self._decoder.chances(slot)
         if not self._ledger.has_room:
             chances[list(slot.among).index(self._v[Mark.PLAN])] = 0
-        return int(slot.among[chances.argmax()])
+        return int(slot.among[int(chances.argmax())])
 
     def _call_token(self) -> int:
         slot = self._context.action()
@@ -67,6 +69,8 @@ class ActionChannel:
             return self._v[Mark.CALL_END]
         # What the grammar fixes needs no pass of its own: it is fed with the next question.
         self._forced = self._forced or deque(self._matcher.forced())
-        token = self._forced.popleft() if self._forced else self._decoder.best(replace(slot, among=self._matcher.allowed()))
+        token = (
+            self._forced.popleft() if self._forced else self._decoder.best(replace(slot, among=self._matcher.allowed()))
+        )
         self._matcher.accept(token)
         return token

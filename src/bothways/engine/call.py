@@ -2,7 +2,7 @@
 
 import time
 from collections import Counter, deque
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from typing import TYPE_CHECKING, Any, Literal
@@ -161,9 +161,11 @@ class Call:
     def _step(self, block: Audio) -> Iterator[Audio | Event]:
         context, cues = self._context, self._ear.cues
         yield from self._listen(block)
-        yield from self._speak()
+        words = yield from self._speak()
         for action in self._actions.write(end_of(self.blocks)):
             yield from self._act(action)
+        if words:
+            yield self._event("said", t=end_of(self.blocks) + words[0][1], text=" ".join(word for word, _ in words))
         context.close_block(cues.quiet)
         if not context.heard:
             yield from self._settle()
@@ -196,8 +198,8 @@ class Call:
         self._memory.tidy(idle=False)
         context.open_block(self._v.words(cues.reading), cues.frames())
 
-    def _speak(self) -> Iterator[Audio | Event]:
-        """The assistant's segment: the backbone's turn decision, then text and sound."""
+    def _speak(self) -> Generator[Audio | Event, None, list[tuple[str, float]]]:
+        """The assistant's segment: the backbone's turn decision, then text and sound. Returns the words begun."""
         context, speech, slot = self._context, self._speech, self._context.turn()
         chance = self._decoder.chances(slot, self._drafts(slot.path, slot.among[0]))[1]
         anchor = slot.among[int(chance > (self._model.card.stop_above if speech else self._start_above))]
@@ -218,8 +220,7 @@ class Call:
             audio, tokens, words = sound.audio, self._v.speech(sound.tokens), sound.words
         context.sound(anchor, tokens)
         yield audio
-        if words:
-            yield self._event("said", t=end_of(self.blocks) + words[0][1], text=" ".join(word for word, _ in words))
+        return words
 
     def _drafts(self, path: Path, anchor: int) -> Iterator[Path]:
         """What this block will most likely ask next, so that one pass answers it all."""

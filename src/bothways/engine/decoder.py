@@ -51,7 +51,7 @@ class Decoder:
         return weights / weights.sum()
 
     def best(self, slot: Slot) -> int:
-        return int(slot.among[self._text_logits(slot).argmax()])
+        return int(slot.among[int(self._text_logits(slot).argmax())])
 
     def sample(self, slot: Slot, written: Sequence[int]) -> int:
         """The next token of a reply that has `written` so far, and never one that would repeat a phrase of it."""

@@ -145,7 +145,7 @@ class Context:
         return [*self.history(self.entries[:index]), *entry]
 
     def _show_reply(self) -> None:
-        """Let later positions see the reply's new words, but only while none follows it and would need computing anew."""
+        """Let the block see the reply's new words, unless other text follows them and would need computing anew."""
         if self.reply and self.entries[-1] is self.reply and not self.heard:
             self._shown = len(self.reply)
 

@@ -57,7 +57,7 @@ class Vocabulary:
         self._tokenizer.encode_special_tokens = True
         self.text_tokens = self._tokenizer.get_vocab_size()
         self.added_tokens = MARKER_ROWS + SPEECH_VOCAB
-        self.first = self._tokenizer.token_to_id("<|im_start|>")
+        self.first = self._tokenizer.token_to_id("<|im_start|>") or 0
         text = np.setdiff1d(np.arange(self.text_tokens), list(self._tokenizer.get_added_tokens_decoder()))
         self.reply_tokens = np.append(text, self[Mark.END])
         self.plan_tokens = np.append(text, self[Mark.CALL_BEGIN])

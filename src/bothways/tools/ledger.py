@@ -100,7 +100,9 @@ class Ledger:
 
     def cancel(self) -> list[Result]:
         """End the calls that are still open, as the conversation is over."""
-        results = self.collect(max((call.block for call in self._open.values()), default=0) + (self._result_blocks or 0))
+        results = self.collect(
+            max((call.block for call in self._open.values()), default=0) + (self._result_blocks or 0)
+        )
         results += [Result(call_id, False, {"error": "cancelled"}) for call_id in self._open]
         self._open.clear()
         return results

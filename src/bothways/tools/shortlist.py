@@ -26,7 +26,9 @@ class Shortlist:
         for index, tool in enumerate(tools):
             for stem in _stems(f"{tool.signature} {tool.description}") - _stems("the for and to of in on my is you it"):
                 self._users[stem].append(index)
-        self.always = [tool.signature for tool in tools[: SHOWN_WHOLE if len(tools) <= SHOWN_WHOLE else 1]] or [NO_TOOLS]
+        self.always = [tool.signature for tool in tools[: SHOWN_WHOLE if len(tools) <= SHOWN_WHOLE else 1]] or [
+            NO_TOOLS
+        ]
 
     def matching(self, heard: str) -> list[str]:
         scores: Counter[int] = Counter()

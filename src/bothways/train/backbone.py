@@ -85,7 +85,9 @@ class Trainee(nn.Module):
             items += [node.item for node in tree.nodes] + [0] * (ROW - size)
         embeddings = self._embed(items).view(len(trees), ROW, -1)
         bias = torch.where(mask, 0, -torch.inf).to(embeddings)
-        out = self.model(inputs_embeds=embeddings, attention_mask=bias, position_ids=depths.to(device()), use_cache=False)
+        out = self.model(
+            inputs_embeds=embeddings, attention_mask=bias, position_ids=depths.to(device()), use_cache=False
+        )
         hidden: Tensor = out.last_hidden_state
         return hidden
 
@@ -105,10 +107,10 @@ class Trainee(nn.Module):
         return (base * is_text.to(base) + torch.from_numpy(counts).to(rows) @ rows).to(base)
 
     def losses(self, rows: list[Row]) -> Losses:
-        """Weighted cross-entropy, with the output head computed only where there is a lesson, and only as far as needed."""
+        """Weighted cross-entropy, with the output head computed only for lessons, and only as far as they need."""
         hidden = self([row.tree for row in rows]).flatten(0, 1)
         placed = [(index * ROW + slot, lesson) for index, row in enumerate(rows) for slot, lesson in row.lessons]
-        total, measured = 0, {}
+        total, measured = torch.zeros((), device=device()), {}
         for name, is_choice in (("choices", True), ("text", False)):
             group = [(slot, lesson) for slot, lesson in placed if isinstance(lesson.slot.among, list) == is_choice]
             if not group:

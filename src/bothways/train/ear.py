@@ -6,6 +6,7 @@ that noise alone has no words.
 
 import time
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
@@ -59,7 +60,8 @@ class Whisper(nn.Module):
     def transcribe(self, sounds: list[Audio], most: int = 48) -> list[Crop | None]:
         """Greedy, padded readings with the likeliest tokens at each step; None where one does not end."""
         states = torch.cat([self.encode([sound], padded=True) for sound in sounds])
-        fed, cache, tops = torch.tensor([PROMPT] * len(sounds), device=device()), None, []
+        fed, cache = torch.tensor([PROMPT] * len(sounds), device=device()), None
+        tops: list[Any] = []
         ended = torch.zeros(len(sounds), dtype=torch.bool, device=device())
         while len(tops) < most and not ended.all():
             out = self.model.decoder(fed, encoder_hidden_states=states, past_key_values=cache, use_cache=True)
@@ -98,7 +100,7 @@ def label(base: Path, speech: list[tuple[float, list[Clip]]], folder: Path, budg
             began, rng = time.monotonic(), np.random.default_rng(len(shards))
             sets = [speech[i][1] for i in rng.choice(len(speech), SHARD, p=shares / shares.sum())]
             sounds = [_crop(clips[rng.integers(len(clips))], rng) for clips in sets]
-            shard = {}
+            shard: Crop = {}
             for i, (sound, crop) in enumerate(zip(sounds, teacher.transcribe(sounds), strict=True)):
                 if crop and len(crop["tokens"]) < 5 + 6 * len(sound) / EAR_RATE:
                     crop["sound"] = torch.from_numpy(sound).half()

@@ -50,7 +50,7 @@ def train(speech: list[Clip], acoustics: Acoustics, budget: Budget, work: Path, 
             at += len(marks) + rng.integers(40)
         sound = acoustics.degrade(sound, 0.8, 4) if voiced.any() else acoustics.noise(len(sound))
         if rng.random() < 0.3:
-            start, length = rng.integers(len(sound)), rng.integers(300, 20_000)
+            start, length = rng.integers(len(sound)), int(rng.integers(300, 20_000))
             burst = acoustics.noise(length) * np.linspace(1, rng.random(), length) ** 3 * rng.uniform(0.005, 0.2)
             sound[start : start + length] += burst[: len(sound) - start].astype(np.float32)
         sound *= 10 ** rng.uniform(-2, 0) / (np.abs(sound).max() + 1e-6)

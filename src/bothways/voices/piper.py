@@ -3,8 +3,12 @@
 import hashlib
 from pathlib import Path
 
+import numpy as np
 import onnxruntime
 
+from bothways import bases
+from bothways.clock import BLOCK_S, Audio
+from bothways.compiled import cache_folder
 from bothways.voices.network import Network
 from bothways.voices.speech import Speech
 
@@ -29,3 +33,20 @@ class PiperVoice:
     def open(self, seed: int) -> Speech:
         """Begin a reply."""
         return Speech(self._network, seed)
+
+    def speak(self, text: str, seed: int = 0) -> tuple[Audio, list[tuple[str, float]]]:
+        """A whole text at once: its sound, and each written word with its start in seconds."""
+        speech = self.open(seed)
+        speech.write(text)
+        speech.end()
+        sounds = [speech.step()]
+        while not speech.done:
+            sounds.append(speech.step())
+        words = [(word, index * BLOCK_S + start) for index, sound in enumerate(sounds) for word, start in sound.words]
+        return np.concatenate([sound.audio for sound in sounds]), words
+
+
+def load_voice(name: str, options: onnxruntime.SessionOptions) -> PiperVoice:
+    """By Piper's name for it, such as `en_US-john-medium`."""
+    base = bases.piper(name)
+    return PiperVoice(base.folder() / base.files[0], cache_folder(), options)
