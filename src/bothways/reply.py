@@ -84,7 +84,6 @@ def reply(call: Call, source: Path, folder: Path, tail_s: float) -> list[Event]:
         partial = outputs(source, Path(scratch))
         write_wav(partial[0], play(call, read_stream(source, VOICE_RATE), tail_s, events), channels=2)
         events[:-1] = sorted(events[:-1], key=lambda event: event["t"])
-        events[-1]["t"] = max(event["t"] for event in events)
         partial[1].write_text("".join(json.dumps(event) + "\n" for event in events), encoding="utf-8")
         for file in reversed(partial):
             file.replace(folder / file.name)

@@ -32,7 +32,8 @@ def _body(config: dict, weights: Merged, graph: Graph) -> None:
     stream = graph.input("embeddings", 1, "new", width)
     lengths = graph.input("last", 1, kind="int32"), graph.input("total", 1, kind="int32")
     positions, bias = graph.input("positions", 1, "new", kind="int64"), graph.input("bias", 1, 1, "new", "total")
-    angles = np.outer(np.arange(SLOTS), config["rope_theta"] ** (-np.arange(0, size, 2) / size))
+    theta = config.get("rope_parameters", config)["rope_theta"]
+    angles = np.outer(np.arange(SLOTS), theta ** (-np.arange(0, size, 2) / size))
     rotation = [graph.constant(wave(angles).astype(np.float32)) for wave in (np.cos, np.sin)]
 
     def add_and_norm(stream: str, change: str, norm: str) -> tuple[str, str]:

@@ -1,5 +1,7 @@
 """The backbone on ONNX Runtime: weights that all calls share, and a cache for each."""
 
+import math
+import mmap
 from collections.abc import Iterable, Sequence
 from pathlib import Path as File
 
@@ -51,7 +53,9 @@ class Cache:
         self._hidden = np.zeros((SLOTS, backbone.width), np.float32)
         self._binding = backbone.body.io_binding()
         pasts = [value for value in backbone.body.get_inputs() if value.name.startswith("past")]
-        self._past = np.zeros((len(pasts), *pasts[0].shape), np.float32)
+        shape = len(pasts), *pasts[0].shape
+        # numpy would ask for huge pages, and so claim the whole cache at its first use.
+        self._past = np.frombuffer(mmap.mmap(-1, 4 * math.prod(shape)), np.float32).reshape(shape)
         self._binding.bind_output("hidden")
         for index, past in enumerate(self._past):
             self._binding.bind_input(f"past{index}", "cpu", 0, np.float32, past.shape, past.ctypes.data)

@@ -84,7 +84,9 @@ class Borrowed:
             if (reply := replies.get(row["intent"]) or (index % 8 == 0 and replies.get(row["domain"])))
         ]
         orders = [row["turns"][0]["text"] for row in records(self._corpus, "taskmaster4-coffee")]
-        return found + [Exchange(text, NO_ORDERS) for text in orders[:500] if "?" not in text and "order" in text]
+        return found + [
+            Exchange(text, NO_ORDERS) for text in orders[:1200] if not re.search(r"(?i)what|menu|you have", text)
+        ]
 
     @cached_property
     def sentences(self) -> list[str]:
@@ -96,5 +98,5 @@ class Borrowed:
 
     def remark(self, rng: random.Random) -> Exchange:
         """Talk that asks for nothing, now and then going on for many sentences."""
-        text = " ".join(rng.choices(self.sentences, k=rng.choice([1] * 6 + [2, 3, 5])))
+        text = " ".join(rng.choices(self.sentences, k=rng.choice([1] * 7 + [3, 4, 7])))
         return Exchange(text, rng.choice(LISTENING))

@@ -10,6 +10,7 @@ from bothways.data.borrowed import LISTENING, Borrowed
 from bothways.data.commands import command_script, side_request
 from bothways.data.foreign_tools import ForeignTools
 from bothways.data.hearing import Confusions
+from bothways.data.recall import recall_script
 from bothways.data.script import Exchange, Script
 from bothways.dialogue import Trace
 from bothways.ears.whisper import plain
@@ -45,6 +46,7 @@ class Mixture:
             for name, share in files.items()
         }
         self._sources |= {"commands": (24, command_script), "foreign": (10, self._own_tools)}
+        self._sources["recall"] = 2.5, recall_script
         self._one("numbers", 1, _dictation)
         self._one("unfinished", 1.5, self._unfinished)
         self._one("announcements", 1, self._announcement)
@@ -75,7 +77,7 @@ class Mixture:
                 extra = self._draw(rng, CHAT.__contains__).exchanges
                 exchanges = [*exchanges, *extra] if rng.random() < 0.6 else [*extra, *exchanges]
             else:
-                exchanges += self._draw(rng, lambda name: name not in ("foreign", "instructed")).exchanges
+                exchanges += self._draw(rng, lambda name: name not in ("foreign", "instructed", "recall")).exchanges
         exchanges = [replace(e, channel="typed") if _typable(e) and rng.random() < 0.04 else e for e in exchanges]
         if rng.random() < 0.03:
             exchanges.insert(0, Exchange(rng.choice(GREET), rng.choice(GREETINGS), channel="prompt"))

@@ -143,6 +143,8 @@ class Timeline:
                 if rng.random() < 0.3:
                     words += self._phrase(rng.choice([*FILLERS, text]), t + rng.uniform(0, 0.4)).words
                 t = words[-1].end + min(1.6, rng.lognormvariate(math.log(0.5), 0.6))
+            elif text[-1] == "." and len(texts) > 20:
+                t += rng.uniform(0.25, 1.1)
             elif text[-1] in ",.?!;" and rng.random() < 0.6:
                 t += min(1.3, rng.lognormvariate(math.log(0.25 if text[-1] == "," else 0.4), 0.5))
             elif rng.random() < 0.08:

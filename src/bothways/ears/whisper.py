@@ -22,7 +22,10 @@ LONG_PAUSE = 30
 
 def plain(text: str) -> str:
     """Words as the backbone reads them: lower case, and without punctuation, which Whisper adds to cut-off phrases."""
-    words = re.findall(r"(?:(?<!\w)-(?=\d))?[$£€]?\w+(?:(?:'|(?<=\d)[.:,](?=\d))\w+)*[%°]?|[+*/=&]", text.lower())
+    words = re.findall(
+        r"(?:(?<!\w)-(?=\d))?[$£€]?\w+(?:(?:'|(?<=\d)[.:,](?=\d))\w+)*[%°]?|[+*/=&]",
+        text.lower().replace("\u2019", "'"),
+    )
     return " ".join(words)
 
 

@@ -140,13 +140,10 @@ class Call:
 
     def close(self) -> list[Event]:
         """The last events: words that were still open, results of calls that were, and `stats`."""
-        self.blocks -= 1
-        events = [*self._settle(), *map(self._result, self._ledger.cancel())]
-        p50, p99 = np.percentile(list(self._compute_ms.elements()) or [0], [50, 99]).round(1).tolist()
-        total = sum(self._compute_ms.elements()) / 1000
-        events.append(self._event("stats", blocks=self.blocks + 1, compute_p50_ms=p50, compute_p99_ms=p99))
-        self.blocks += 1
-        return [*events[:-1], events[-1] | {"compute_s": total, "passes": self._decoder.cache.passes}]
+        times = list(self._compute_ms.elements())
+        p50, p99 = np.percentile(times or [0], [50, 99]).round(1).tolist()
+        stats = {"blocks": self.blocks, "compute_p50_ms": p50, "compute_p99_ms": p99, "compute_s": sum(times) / 1000}
+        return [*self._settle(), *map(self._result, self._ledger.cancel()), self._event("stats", **stats)]
 
     def _tell(self, kind: NoteKind, text: str) -> None:
         if len(note := self._layout.note(kind, text)) > LONGEST_NOTE:

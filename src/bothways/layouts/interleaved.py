@@ -34,7 +34,7 @@ def blocks(v: Vocabulary, items: Sequence[Item]) -> list[Block]:
     stream, out = iter(items), []
 
     def until(mark: Mark) -> list:
-        return list(takewhile(v[mark].__ne__, stream))
+        return list(takewhile(lambda item: item != v[mark], stream))
 
     heard: list[int] = []
     for _ in stream:

@@ -2,6 +2,7 @@
 
 import json
 import re
+import sys
 import threading
 import time
 from collections.abc import Sequence
@@ -9,7 +10,7 @@ from concurrent.futures import Future, wait
 from dataclasses import dataclass
 from typing import Any
 
-from pydantic_core import to_jsonable_python
+from pydantic_core import to_json
 
 from bothways.tools.tool import Tool
 
@@ -100,9 +101,7 @@ class Ledger:
 
     def cancel(self) -> list[Result]:
         """End the calls that are still open, as the conversation is over."""
-        results = self.collect(
-            max((call.block for call in self._open.values()), default=0) + (self._result_blocks or 0)
-        )
+        results = self.collect(sys.maxsize)
         results += [Result(call_id, False, {"error": "cancelled"}) for call_id in self._open]
         self._open.clear()
         return results
@@ -111,7 +110,6 @@ class Ledger:
 def _run(tool: Tool, arguments: dict[str, Any], future: Future[Any], before: list[Future[Any]]) -> None:
     wait(before, 1)
     try:
-        output = to_jsonable_python(tool.run(arguments), fallback=str, inf_nan_mode="strings")
-        future.set_result(json.loads(json.dumps(output), parse_constant=str))
+        future.set_result(json.loads(to_json(tool.run(arguments), fallback=str, inf_nan_mode="strings")))
     except Exception as error:
         future.set_exception(error)

@@ -1,0 +1,174 @@
+"""The shipped model, spoken to."""
+
+import numpy as np
+import pytest
+from conftest import of_type, quiet
+
+import bothways
+from bothways.bench.player import Player
+from bothways.engine import memory
+from bothways.reply import open_call
+
+
+def ask(player, sound):
+    """Speak, and let it answer. Returns its words."""
+    began = player.now
+    player.play(sound)
+    player.answer()
+    return player.text("said", began + 0.2).lower()
+
+
+def calls(player):
+    return [(event["name"], event["arguments"]) for event in of_type(player.events, "call")]
+
+
+def labels(player):
+    return [event["name"] for event in of_type(player.events, "label")]
+
+
+@pytest.fixture
+def story(player, say):
+    """A call that is three seconds into a story."""
+    player.play(say("Tell me a long story."))
+    player.wait(3.5)
+    assert player.is_speaking
+    return player
+
+
+def test_it_answers_promptly_and_follows_up(player, say):
+    question = say("What is the capital of France?")
+    assert "paris" in ask(player, question)
+    assert 0 < player.spans()[0][0] - len(question) / 24_000 < 0.7
+    assert "rome" in ask(player, say("And what about Italy?"))
+    assert labels(player) == ["response", "response"] and not calls(player)
+
+
+def test_it_says_when_it_does_not_know(player, say):
+    said = ask(player, say("Who won the second season of the Great Canadian Baking Show?"))
+    assert "not sure" in said or "don't know" in said
+
+
+def test_it_waits_through_a_hesitation(player, say):
+    player.play(np.concatenate([say("Can you turn on the"), quiet(0.6)]))
+    ask(player, say("bedroom lights?"))
+    assert "interrupt" not in labels(player)
+    assert calls(player) == [("set_lights", {"state": "on", "room": "bedroom"})]
+
+
+def test_it_acts_and_then_says_what_happened(player, say):
+    said = ask(player, say("Set the thermostat to twenty three degrees."))
+    (call,), (result,) = of_type(player.events, "call"), of_type(player.events, "result")
+    assert player.call.home.degrees == 23
+    assert (result["id"], result["ok"], result["t"]) == (call["id"], True, pytest.approx(call["t"] + 0.32))
+    assert "23" in said and "23" not in said.removesuffix(player.text("said", result["t"]).lower())
+
+
+def test_it_admits_a_failure(player, say):
+    assert "no timer" in ask(player, say("Cancel the timer."))
+
+
+def test_a_new_question_stops_it_and_is_answered(story, say):
+    began = story.now + 0.3
+    story.play(say("How many legs does a spider have?"))
+    story.answer()
+    stopped = story.spans()[0][1]
+    assert began < stopped < began + 2
+    assert "eight" in story.text("said", stopped).lower()
+    assert labels(story) == ["response", "interrupt", "response"]
+
+
+def test_stop_keeps_it_quiet(story, say):
+    story.play(say("Please stop."))
+    story.wait(5)
+    assert labels(story) == ["response", "interrupt"] and not story.is_speaking
+
+
+def test_a_nod_does_not_stop_it(story, say):
+    story.play(say("Okay."))
+    story.wait(2)
+    assert labels(story) == ["response", "backchannel"] and story.is_speaking
+
+
+def test_it_acts_while_it_speaks(story, say):
+    story.play(say("Turn on the kitchen lights."))
+    story.wait(2)
+    assert calls(story) == [("set_lights", {"state": "on", "room": "kitchen"})]
+    assert labels(story) == ["response"] and story.is_speaking
+
+
+@pytest.mark.parametrize("kind", ["silence", "hum", "hiss"])
+def test_a_minute_without_speech_gives_nothing(player, kind):
+    seconds = np.arange(60 * 24_000) / 24_000
+    sounds = {
+        "silence": 0 * seconds,
+        "hum": 0.1 * np.sin(2 * np.pi * 60 * seconds),
+        "hiss": 0.03 * np.random.default_rng(0).standard_normal(len(seconds)),
+    }
+    output = player.call.push(sounds[kind])
+    assert not output.audio.any() and len(output.audio) == len(seconds)
+    assert [event["type"] for event in output.events + player.call.close()] == ["stats"]
+
+
+@pytest.mark.parametrize("t", [1.0, 2.5, 3.3])
+def test_later_audio_changes_nothing_earlier(model, say, t):
+    first = np.concatenate([say("How are you today?"), quiet(4)])
+    second = np.concatenate([first[: round(t * 24_000)], 3 * say("Wait, what time is it?"), quiet(1)])
+    a, b = (open_call(model).push(sound) for sound in (first, second))
+    before = int(t / 0.16) * 3840
+    assert np.array_equal(a.audio[:before], b.audio[:before])
+    assert [e for e in a.events if e["t"] < t] == [e for e in b.events if e["t"] < t]
+    assert a.events != b.events
+
+
+def test_how_the_audio_is_cut_does_not_matter(model, say):
+    sound = np.concatenate([say("Tell me a joke."), quiet(2)])
+    whole, call = open_call(model).push(sound), open_call(model)
+    pieces = [call.push(piece) for piece in np.split(sound, [0, 1, 334, 4431, 30_000])]
+    assert whole.audio.any() and np.array_equal(whole.audio, np.concatenate([piece.audio for piece in pieces]))
+    assert whole.events == [event for piece in pieces for event in piece.events]
+
+
+def test_a_python_function_is_a_tool(model, say):
+    @bothways.tool
+    def get_weather(city: str) -> dict:
+        """The weather in a city."""
+        return {"degrees": 17}
+
+    player = Player(open_call(model, [get_weather]))
+    assert "17" in ask(player, say("What's the weather in London?"))
+    assert calls(player) == [("get_weather", {"city": "london"})]
+
+
+@pytest.mark.parametrize(("answer", "runs"), [("Yes, please.", 1), ("No, never mind.", 0)])
+def test_a_confirm_tool_waits_for_a_yes(model, say, answer, runs):
+    player = Player(open_call(model, [bothways.Tool("open_garage", "Open the garage door", confirm=True)]))
+    assert "sure" in ask(player, say("Open the garage door."))
+    assert not calls(player)
+    ask(player, say(answer))
+    assert calls(player) == [("open_garage", {})] * runs
+
+
+def test_greetings_typed_text_and_instructions_that_outlast_the_history(model, monkeypatch):
+    monkeypatch.setattr(memory, "KEPT", 20)
+    monkeypatch.setattr(memory, "FULL", 40)
+    player = Player(open_call(model, instructions="Your name is Marta. The shop opens at 7 AM."))
+    player.call.prompt("Greet the user.")
+    player.answer()
+    assert player.text("said").startswith(("Hello", "Hi"))
+    for text in ["What color is grass?", "What do cows drink?", "What do bees make?", "When does the shop open?"]:
+        player.wait(1)
+        began = player.now
+        player.call.type(text)
+        player.answer()
+    assert "7" in player.text("said", began)
+    remembered = model.layout.vocabulary.decode(player.call._context.history())
+    assert "Marta" in remembered and "grass" not in remembered
+
+
+def test_too_much_text_is_refused_and_the_call_goes_on(player):
+    for give in (player.call.type, player.call.instruct):
+        with pytest.raises(ValueError, match="at most"):
+            give("word " * 1000)
+    player.call.type("What color is a banana?")
+    player.answer()
+    assert "yellow" in player.text("said")

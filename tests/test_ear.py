@@ -1,0 +1,59 @@
+import numpy as np
+import pytest
+from transformers import WhisperFeatureExtractor
+
+from bothways.audio import Resampler
+from bothways.bench.judge import word_errors
+from bothways.clock import EAR_BLOCK
+from bothways.ears.mel import log_mel
+from bothways.ears.whisper import Ear, plain
+
+LONG_TURN = (
+    "Last summer my brother and I decided to drive along the coast because we wanted to see the old lighthouse "
+    "that our grandmother used to talk about when we were children and on the way we stopped at a small village "
+    "where a friendly farmer sold us bread and cheese and told us about a hidden beach behind the hills "
+    "so we left the car under a tree and walked for nearly two hours through the forest until we heard the water "
+    "and then we spent the whole afternoon swimming and reading and talking about the people we had not seen for years "
+    "and when the sun went down we made a fire and cooked some fish that a young woman had given us in the morning"
+)
+
+
+def at_16k(sound):
+    sound = Resampler(24_000, 16_000).push(np.pad(sound, (0, 12_000)))
+    return sound[: len(sound) // EAR_BLOCK * EAR_BLOCK]
+
+
+def test_the_spectrum_is_whispers():
+    sound = np.random.default_rng(0).standard_normal(16_000).astype(np.float32) / 10
+    theirs = WhisperFeatureExtractor()(sound[40:], sampling_rate=16_000).input_features[0].T[3:90] * 4 - 4
+    assert np.allclose(log_mel(sound[80:])[3:90], theirs, atol=1e-3)
+
+
+def test_a_draft_never_changes_the_reading(model, say):
+    mel = log_mel(at_16k(say("Please turn on the kitchen lights and play some music.")))
+    reading = model.reader.read(mel)
+    assert plain(model.reader.text(reading)) == "please turn on the kitchen lights and play some music"
+    for draft in (reading, reading[:3], [500, *reading[1:]], reading * 2):
+        assert model.reader.read(mel, draft) == reading
+
+
+def test_a_turn_of_forty_seconds_is_heard_whole(model, say):
+    sound, ear = at_16k(say(LONG_TURN)), Ear(model.reader, model.voicing)
+    assert len(sound) > 35 * 16_000
+    for block in sound.reshape(-1, EAR_BLOCK):
+        ear.hear(block, talking=False)
+    assert word_errors([LONG_TURN], [ear.settle()]) < 0.07
+    assert ear.text == ""
+
+
+@pytest.mark.parametrize(
+    ("written", "read"),
+    [
+        (" Set it to 22.5°, please...", "set it to 22.5° please"),
+        ("It's $3.50 at 7:05 p.m.", "it's $3.50 at 7:05 p m"),
+        ("Mm-hmm. -5 + 50%", "mm hmm -5 + 50%"),
+        ("What\u2019s that?", "what's that"),
+    ],
+)
+def test_plain_words(written, read):
+    assert plain(written) == read
