@@ -98,5 +98,5 @@ class Borrowed:
 
     def remark(self, rng: random.Random) -> Exchange:
         """Talk that asks for nothing, now and then going on for many sentences."""
-        text = " ".join(rng.choices(self.sentences, k=rng.choice([1] * 7 + [3, 4, 7])))
+        text = " ".join(rng.choices(self.sentences, k=rng.choice([1] * 12 + [3, 4, 7])))
         return Exchange(text, rng.choice(LISTENING))

@@ -5,13 +5,15 @@ tenth of the plain blocks are drawn, which is the same on average and ten times 
 over the three or so blocks in which it is due. Which blocks are drawn depends only on what the model can see.
 """
 
+import copy
 import random
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from bothways.clock import block_at, end_of
+from bothways.clock import TICKS_PER_BLOCK, block_at, end_of
 from bothways.data.hearing import SimulatedEar
 from bothways.dialogue import Dialogue, Reply
+from bothways.ears.cues import Cues
 from bothways.layouts.folded import Context, Slot
 from bothways.layouts.sla import Block, Layout
 from bothways.layouts.vocabulary import Mark
@@ -19,6 +21,7 @@ from bothways.layouts.vocabulary import Mark
 SILENCE_SHARE = 0.1
 CHOICE_WEIGHT = 10 / 3
 CALL_WEIGHT = 1.5
+WAITED_TICKS = 64
 
 
 @dataclass(frozen=True)
@@ -40,7 +43,7 @@ def lessons(layout: Layout, dialogue: Dialogue, ear: SimulatedEar, rng: random.R
             context.note(note)
         ear.hear(talking=context.reply is not None)
         context.open_block(v.words(cues.reading), cues.frames())
-        if drawn := rng.random() < _share(context, ear, layout):
+        if drawn := rng.random() < _share(context, cues, layout):
             slot = context.turn()
             yield Lesson(slot, slot.among[index in changes], CHOICE_WEIGHT)
 
@@ -50,6 +53,8 @@ def lessons(layout: Layout, dialogue: Dialogue, ear: SimulatedEar, rng: random.R
             context.stop(_said(stops[index], end_of(index)))
         elif index in replies:
             anchor, reply = Mark.START, replies[index]
+            if reply.due is not None and context.heard:
+                yield from _had_it_waited(layout, context, cues, rng)
             context.start()
         for token in block.text:
             if reply.due is not None:
@@ -64,6 +69,22 @@ def lessons(layout: Layout, dialogue: Dialogue, ear: SimulatedEar, rng: random.R
         context.close_block(cues.quiet)
         if cues.reading and not context.heard:
             ear.settle()
+
+
+def _had_it_waited(layout: Layout, context: Context, cues: Cues, rng: random.Random) -> Iterator[Lesson]:
+    """The quiet blocks that would have followed a finished turn, had no reply begun.
+
+    Without them, long quiet would be seen mostly in hesitations, and a model that missed its moment would never speak.
+    """
+    later, frames = copy.copy(cues), cues.frames()
+    while later.quiet < WAITED_TICKS:
+        later.hear([False] * TICKS_PER_BLOCK, talking=False)
+        later.unread = 0
+        context.open_block(context.heard, later.frames())
+        if rng.random() < _share(context, later, layout):
+            slot = context.turn()
+            yield Lesson(slot, slot.among[1], CHOICE_WEIGHT)
+    context.open_block(context.heard, frames)
 
 
 def _actions(layout: Layout, context: Context, block: Block, due: Mark | None, asked: bool) -> Iterator[Lesson]:
@@ -98,16 +119,15 @@ def _due(dialogue: Dialogue) -> tuple[set[int], dict[int, Mark]]:
     }
 
 
-def _share(context: Context, ear: SimulatedEar, layout: Layout) -> float:
+def _share(context: Context, cues: Cues, layout: Layout) -> float:
     """The chance that a block is trained on."""
-    cues = ear.cues
     last = layout.vocabulary.mark(context.entries[-1][0]) if context.entries else None
     if context.reply:
         if context.heard or cues.quiet < 4:
             return 0.45
         return SILENCE_SHARE if cues.talking < 24 else SILENCE_SHARE / 10
     if context.heard:
-        return SILENCE_SHARE / 2 if cues.quiet < 2 else 0.55 if cues.quiet < 20 else 0.3 if cues.quiet < 60 else 0.15
+        return SILENCE_SHARE / 2 if cues.quiet < 2 else 0.6 if cues.quiet < 12 else 0.25 if cues.quiet < 28 else 0.1
     if last in (Mark.RESULT, Mark.TYPED, Mark.PROMPT, Mark.PLAN):
         return 0.35
     return SILENCE_SHARE / 4
