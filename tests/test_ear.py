@@ -1,3 +1,5 @@
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 from transformers import WhisperFeatureExtractor
@@ -14,7 +16,9 @@ LONG_TURN = (
     "where a friendly farmer sold us bread and cheese and told us about a hidden beach behind the hills "
     "so we left the car under a tree and walked for nearly two hours through the forest until we heard the water "
     "and then we spent the whole afternoon swimming and reading and talking about the people we had not seen for years "
-    "and when the sun went down we made a fire and cooked some fish that a young woman had given us in the morning"
+    "and when the sun went down we made a fire and cooked some fish that a young woman had given us in the morning "
+    "and before we went to sleep we promised each other that we would come back to the same place every year "
+    "although neither of us really believed that we would ever find the path again"
 )
 
 
@@ -37,9 +41,23 @@ def test_a_draft_never_changes_the_reading(model, say):
         assert model.reader.read(mel, draft) == reading
 
 
+def test_a_reading_that_collapses_does_not_lose_the_turn(model, say):
+    sound, ear = at_16k(say("Is it going to rain in the mountains this weekend?")), Ear(model.reader, model.voicing)
+    blocks = sound.reshape(-1, EAR_BLOCK)
+    for block in blocks[:-8]:
+        ear.hear(block, talking=False)
+    ear._reader = SimpleNamespace(
+        text=model.reader.text,
+        read=lambda mel, draft, trusted=0: model.reader.read(mel, draft, trusted) if trusted else draft[:1],
+    )
+    for block in blocks[-8:]:
+        ear.hear(block, talking=False)
+    assert ear.cues.reading == "is it going to rain in the mountains this weekend"
+
+
 def test_a_turn_of_forty_seconds_is_heard_whole(model, say):
     sound, ear = at_16k(say(LONG_TURN)), Ear(model.reader, model.voicing)
-    assert len(sound) > 35 * 16_000
+    assert len(sound) > 40 * 16_000
     for block in sound.reshape(-1, EAR_BLOCK):
         ear.hear(block, talking=False)
     assert word_errors([LONG_TURN], [ear.settle()]) < 0.07

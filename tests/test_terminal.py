@@ -12,7 +12,12 @@ from bothways import terminal
 
 
 def test_the_terminal_call_listens_and_plays(model, say, monkeypatch):
-    sound, played, shown, done = np.concatenate([say("What do bees make?"), quiet(60)]), [], [], threading.Event()
+    sound, played, shown, done = (
+        np.concatenate([say("What is the capital of France?"), quiet(60)]),
+        [],
+        [],
+        threading.Event(),
+    )
 
     @contextmanager
     def stream(rate, frames, callback, **_):
@@ -33,11 +38,11 @@ def test_the_terminal_call_listens_and_plays(model, say, monkeypatch):
 
     def show(text):
         shown.append(text)
-        if "honey" in text.lower():
+        if "bothways" in text:
             raise KeyboardInterrupt
 
     monkeypatch.setitem(sys.modules, "sounddevice", SimpleNamespace(Stream=stream, PortAudioError=OSError))
     with pytest.raises(KeyboardInterrupt):
         terminal.talk(model.call(), show)
-    assert "you       What do" in "".join(shown)
+    assert "you       What is the capital" in "".join(shown)
     assert not played[0].any() and 0.1 < np.abs(played).max() < 1

@@ -77,7 +77,8 @@ def test_train_default_writes_a_model_that_runs(tmp_path, say):
     same = [(tmp_path / "first" / name).read_bytes() == (tmp_path / "second" / name).read_bytes() for name in FILES[:3]]
     assert same == [True, True, False]
     bothways("reply", speech / "a.wav", "--out", "out", "--tail", 0, "--model", "second")
-    assert "boat" in (tmp_path / "out/a.jsonl").read_text()
+    stats = json.loads((tmp_path / "out/a.jsonl").read_text().splitlines()[-1])
+    assert stats["blocks"] == len(read_audio(speech / "a.wav")) // 3840
 
 
 def test_training_cannot_read_the_test_sets(tmp_path):

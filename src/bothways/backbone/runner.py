@@ -11,7 +11,7 @@ import onnxruntime as ort
 from bothways.backbone.tree import Item, Path, Tree
 from bothways.weights import Matrix
 
-SLOTS = 2048
+SLOTS = 2304
 """Positions in one call's cache. Memory is only touched as they are used."""
 LONGEST_PASS = 256
 

@@ -5,6 +5,7 @@ guessed; finished words are now and then misheard, and may change between readin
 """
 
 import random
+import re
 from collections import defaultdict
 from collections.abc import Iterable
 
@@ -64,6 +65,8 @@ class SimulatedEar:
             heard = plain(word.text)
             if heard in FILLERS and len(speech.words) > 1 and rng.random() < 0.6:
                 heard = ""
+            elif re.fullmatch("[2-9][1-9]", heard) and rng.random() < 0.08:
+                heard = f"{heard[0]}0 {heard[1]}"  # "Twenty, two", with a pause in it.
             elif rng.random() < self._error_rate:
                 heard = self._confusions.mishear(heard, rng)
             self._words.append((word, heard))

@@ -12,6 +12,7 @@ from bothways.data.foreign_tools import ForeignTools
 from bothways.data.hearing import Confusions
 from bothways.data.recall import recall_script
 from bothways.data.script import Exchange, Script
+from bothways.data.templates import expand
 from bothways.dialogue import Trace
 from bothways.ears.whisper import plain
 from bothways.tools.ledger import NEEDS_YES
@@ -32,6 +33,15 @@ INSTRUCTIONS = (
 )
 YES = ("yes", "yes", "yeah", "yes please", "yes I'm sure", "go ahead", "sure", "yep do it", "okay")
 NO = ("no", "no", "no don't", "no thanks", "cancel that", "never mind", "wait no", "not yet")
+UNKNOWN_NAMES = (
+    ("who (is|was) {}", "I'm not sure who {} is."),
+    ("(what is|what's a|what are) {}", "I'm not sure what {} is."),
+    ("(tell me about|what do you know about) {}", "I don't know anything about {}, sorry."),
+    ("where is {}", "I'm not sure where {} is."),
+    ("what('s| is) the capital of {}", "I don't know the capital of {}."),
+    ("who (wrote|invented|discovered|founded) {}", "I'm not sure about that one, sorry."),
+    ("(when was {} born|what did {} (do|invent|write))", "I don't know anything about {}, sorry."),
+)
 LOOSE_ENDS = frozenset({"the", "a", "to", "of", "and", "my", "in", "for", "with", "about", "is", "can", "but"})
 
 
@@ -48,6 +58,7 @@ class Mixture:
         self._sources |= {"commands": (24, command_script), "foreign": (10, self._own_tools)}
         self._sources["recall"] = 2.5, recall_script
         self._one("numbers", 1, _dictation)
+        self._one("made-up names", 2, _made_up)
         self._one("unfinished", 1.5, self._unfinished)
         self._one("announcements", 1, self._announcement)
         for name, share in {"chat": 7, "stories": 0.8, "trivia": 4, "impossible": 4}.items():
@@ -113,6 +124,15 @@ class Mixture:
 
 def _typable(exchange: Exchange) -> bool:
     return exchange.channel == "speech" and not (exchange.trace or exchange.unfinished)
+
+
+def _made_up(rng: random.Random) -> Exchange:
+    """A question about a name that nobody knows, as when the ear mishears one."""
+    syllable = "(b|d|k|l|m|n|p|r|s|t|v|z|br|gr|th|sh|f|h)(a|e|i|o|u|a|o)"
+    word = f"{syllable}(|{syllable})(n|r|l|s|k|nd|ck|ton|via|lean|son|nder|ski|ris|nt|dor)"
+    name = expand(rng.choice([word, word, f"<name> {word}", f"{word} {word}"]), rng).title()
+    question, reply = rng.choice(UNKNOWN_NAMES)
+    return Exchange(expand(question, rng).format(name), reply.format(name))
 
 
 def _dictation(rng: random.Random) -> Exchange:

@@ -115,7 +115,9 @@ class Timeline:
                 self._false_start(speech)
             due = speech.end + (TRAILED_OFF_S if exchange.unfinished else SURE_AFTER_S)
         if playing and overlaps and (not aside or rng.random() < 0.2):
-            self._interrupt(playing, clear, rightly=not aside)
+            # Half the time it talks on past the request. Otherwise only side requests would ever be seen whole.
+            slow = exchange.channel == "speech" and rng.random() < 0.5
+            self._interrupt(playing, clear, rightly=not aside, least=max(0.1, (due - clear) * slow))
         self._answer(exchange, due)
 
     # The user.
@@ -209,10 +211,10 @@ class Timeline:
         self._dialogue.actions.append(Action(start, "response"))
         return reply
 
-    def _interrupt(self, reply: Reply, due: float, rightly: bool, most: float = 1.2) -> None:
+    def _interrupt(self, reply: Reply, due: float, rightly: bool, least: float = 0.1, most: float = 0.9) -> None:
         if rightly and due < reply.end:
             reply.stop_due = due
-        if (stop := self._late(due + 0.1, most)) < reply.end:
+        if (stop := self._late(due + least, most)) < reply.end:
             reply.stop = stop
             self._dialogue.actions.append(Action(stop, "interrupt"))
 

@@ -32,14 +32,17 @@ class Reader:
     def text(self, tokens: Sequence[int]) -> str:
         return str(self._tokenizer.decode(tokens))
 
-    def read(self, mel: Mel, draft: Sequence[int] = ()) -> list[int]:
-        """Whisper's greedy reading of `mel`. A good `draft` makes it quicker, and never different."""
+    def read(self, mel: Mel, draft: Sequence[int] = (), trusted: int = 0) -> list[int]:
+        """Whisper's greedy reading of `mel`. A good `draft` makes it quicker, and never different.
+
+        The draft's first `trusted` tokens are taken as they are.
+        """
         padded = np.pad(whisper_input(mel), ((0, 2 * TAIL), (0, 0)), constant_values=FLOOR)
         positions = self._audio_positions[: len(padded) // 2].copy()
         positions[-TAIL:] += self._tail
         memory = self._encoder.run(None, {"mel": padded.T[None], "positions": positions})
         feed = {f"memory{i}": value for i, value in enumerate(memory)}
-        past, tokens, guess = [value[:, :, :0] for value in memory], list(PROMPT), list(draft)
+        past, tokens, guess = [value[:, :, :0] for value in memory], [*PROMPT, *draft[:trusted]], list(draft[trusted:])
         while len(tokens) < len(PROMPT) + 4 + MOST_TOKENS_PER_S * len(mel) // 100:
             old = past[0].shape[2]
             fed = tokens[old:] + guess

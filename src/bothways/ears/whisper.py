@@ -5,7 +5,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from bothways.clock import TICKS_PER_BLOCK, Audio
+from bothways.clock import TICK_S, TICKS_PER_BLOCK, Audio
 from bothways.ears.cues import Cues
 from bothways.ears.mel import BANDS, HISTORY, log_mel
 from bothways.ears.reader import Reader
@@ -76,9 +76,14 @@ class Ear:
         return text
 
     def _read(self, ticks: int) -> list[int]:
-        if self._voiced[:ticks].sum() < 2:
+        if (voiced := self._voiced[:ticks].sum()) < 2:
             return []
-        return self._reader.read(self._window[:ticks].reshape(-1, BANDS), self._draft)
+        mel = self._window[:ticks].reshape(-1, BANDS)
+        reading = self._reader.read(mel, self._draft)
+        # Now and then Whisper gives up after a word. Then it carries on from what it had read a moment ago.
+        if len(reading) < voiced * TICK_S and len(reading) + 4 < len(self._draft) and ticks == len(self._voiced):
+            return self._reader.read(mel, self._draft, trusted=len(self._draft) - 2)
+        return reading
 
     def _close(self, ticks: int, reading: list[int]) -> None:
         """Drop the window's first `ticks`, whose words are `reading`."""

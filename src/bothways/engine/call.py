@@ -35,7 +35,15 @@ Eagerness = Literal["low", "medium", "high"]
 LONGEST_REPLY = 320
 """Tokens after which a reply ends with its sentence, or at the latest 40 tokens on."""
 LONGEST_NOTE = 256
+LONGEST_TEXT = 20_000
+"""Characters, far past any limit in tokens, from which a text is refused without being read."""
 MOST_WAITING_NOTES = 256
+
+
+def _bounded(text: str) -> str:
+    if len(text) > LONGEST_TEXT:
+        raise ValueError(f"the text has {len(text)} characters, and at most {LONGEST_TEXT} are read")
+    return text
 
 
 @dataclass(frozen=True)
@@ -107,7 +115,7 @@ class Call:
 
     def type(self, text: str) -> None:
         """Give the user's words as text."""
-        self._tell("typed", plain(text))
+        self._tell("typed", plain(_bounded(text)))
 
     def prompt(self, text: str) -> None:
         """Ask it to speak when there is room: "Greet the user.", or a sentence to pass on."""
@@ -119,13 +127,14 @@ class Call:
 
     def instruct(self, text: str) -> None:
         """Add a rule or facts that last for the whole call."""
-        note = self._layout.note("instructions", text)
+        note = self._layout.note("instructions", _bounded(text))
         if (total := self._memory.pinned_tokens() + len(note)) > LONGEST_PINNED:
             raise ValueError(f"instructions and tools take {total} tokens, and at most {LONGEST_PINNED} fit")
         self._context.note(note)
 
     def recall(self, role: Literal["user", "assistant"], text: str) -> None:
-        """Add a turn from before this call to its history."""
+        """Add a turn from before this call to its history. Only the start of a long one is kept."""
+        text = text[:LONGEST_TEXT]
         entry = [self._v[Mark.USER], *self._v.words(plain(text))] if role == "user" else self._layout.reply(text)
         self._context.note(entry[:LONGEST_NOTE])
 
@@ -146,7 +155,7 @@ class Call:
         return [*self._settle(), *map(self._result, self._ledger.cancel()), self._event("stats", **stats)]
 
     def _tell(self, kind: NoteKind, text: str) -> None:
-        if len(note := self._layout.note(kind, text)) > LONGEST_NOTE:
+        if len(note := self._layout.note(kind, _bounded(text))) > LONGEST_NOTE:
             raise ValueError(f"the text takes {len(note)} tokens, and at most {LONGEST_NOTE} fit")
         if len(self._notes) >= MOST_WAITING_NOTES:
             raise ValueError(f"{MOST_WAITING_NOTES} texts are already waiting for the next block of audio")
@@ -169,7 +178,7 @@ class Call:
         if self._speech and self._speech.done:
             self._speech = None
             context.finish()
-        self._memory.tidy(idle=not (context.reply or context.heard or context.call or cues.quiet < 8))
+        self._memory.tidy(idle=not (context.reply or context.call or (context.heard and cues.quiet)))
         writing = [context.text().path] if context.reply else []
         self._decoder.close_block([context.open_words(), self._memory.refilling, *writing])
 

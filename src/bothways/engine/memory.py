@@ -8,7 +8,7 @@ from bothways.layouts.vocabulary import Mark, Vocabulary
 LONGEST_PINNED = 768
 """Tokens of instructions and tool signatures, which are never forgotten."""
 KEPT, FULL, OVERFULL = 192, 448, 896
-"""History past FULL tokens is cut to KEPT in idle blocks. Past OVERFULL it is cut at once."""
+"""History past FULL tokens is cut to KEPT in blocks where no reply is at stake. Past OVERFULL it is cut at once."""
 REFILL = 24
 """Tokens of the shorter history computed in one idle block."""
 

@@ -18,6 +18,7 @@ from bothways.voices.lexicon import pronounce
 from bothways.voices.phones import SILENT
 
 NOTE_MARKS: dict[NoteKind, Mark] = {kind: Mark[kind.upper()] for kind in get_args(NoteKind)}
+LONGEST_SIGNATURE = 120
 LABELS = (Mark.RESPONSE, Mark.INTERRUPT, Mark.BACKCHANNEL)
 
 
@@ -65,7 +66,7 @@ class Layout:
         return [self.vocabulary[Mark.ASSISTANT], *self.vocabulary.words(text), self.vocabulary[Mark.END]]
 
     def signature(self, text: str) -> list[int]:
-        return [self.vocabulary[Mark.TOOL], *self.vocabulary.words(text)]
+        return [self.vocabulary[Mark.TOOL], *self.vocabulary.words(text)][:LONGEST_SIGNATURE]
 
     def action(self, action: Action) -> list[int]:
         v = self.vocabulary
