@@ -23,7 +23,7 @@ class Card(BaseModel):
     backbone: str = "HuggingFaceTB/SmolLM2-360M-Instruct"
     voice: str = Field(default="en_US-ljspeech-medium", pattern=r"^\w+-\w+-\w+$")
     action_budget: int = Field(default=32, ge=1)
-    start_above: dict[Literal["low", "medium", "high"], float] = {"low": 0.92, "medium": 0.8, "high": 0.5}
+    start_above: dict[Literal["low", "medium", "high"], float] = {"low": 0.95, "medium": 0.87, "high": 0.6}
     """For each eagerness, how likely the backbone must find START for it to be taken."""
     stop_above: float = 0.7
 
