@@ -66,7 +66,7 @@ def recall_script(rng: random.Random) -> Script:
         return Script((Exchange(told, reply), *between, Exchange(asked, answer)))
     facts = [_filled(fact, rng) for fact in rng.sample(ABOUT_THE_ROLE, rng.randint(1, 4))]
     asked_for = rng.sample(facts, min(len(facts), 2))
-    return Script(tuple(Exchange(*fact[1:]) for fact in asked_for), " ".join(fact[0] for fact in facts))
+    return Script(tuple(Exchange(asked, answer) for _, asked, answer in asked_for), " ".join(fact[0] for fact in facts))
 
 
 def _filled(row: tuple[str, ...], rng: random.Random) -> list[str]:

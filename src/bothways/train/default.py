@@ -88,8 +88,12 @@ class Recipe:
         mixture, layout = Mixture(self.corpus, self.traces()), self.layout
 
         def dialogue(rng: random.Random) -> Iterator[Lesson]:
-            drawn = timed(layout, mixture.script(rng), rng)
-            return lessons(layout, drawn, SimulatedEar(drawn, mixture.confusions, rng), rng)
+            # Smaller budgets now and then, so that the setting can be lowered without training again.
+            varied = Layout(
+                layout.vocabulary, Settings(rng.choice([10, 20, self.card.action_budget, self.card.action_budget]))
+            )
+            drawn = timed(varied, mixture.script(rng), rng)
+            return lessons(varied, drawn, SimulatedEar(drawn, mixture.confusions, rng), rng)
 
         count = DRAFT_DIALOGUES if self._budget.steps is None else min(DRAFT_DIALOGUES, 50 * self._budget.steps)
         np.save(self.out / "drafts.npy", _usual_tokens(layout, mixture, count))
