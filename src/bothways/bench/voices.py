@@ -105,7 +105,7 @@ class Checks:
         """Real people speak over a story: with a new request, with "stop", and with "yes" or "right"."""
         words = self._clips(WORDS)
         groups = {
-            "request": self._sample(self._clips(ORDERS), 30),
+            "request": self._sample(self._clips(ORDERS)[1:], 30),
             "stop": self._sample([clip for clip in words if clip.text == "stop"], 20),
             "nod": self._sample([clip for clip in words if clip.text in ("yes", "right")], 20),
         }

@@ -10,9 +10,9 @@ from bothways.data.borrowed import LISTENING, Borrowed
 from bothways.data.commands import command_script, side_request
 from bothways.data.foreign_tools import ForeignTools
 from bothways.data.hearing import Confusions
+from bothways.data.invented import dictation, made_up, wish
 from bothways.data.recall import recall_script
 from bothways.data.script import Exchange, Script
-from bothways.data.templates import expand
 from bothways.dialogue import Trace
 from bothways.ears.whisper import plain
 from bothways.tools.ledger import NEEDS_YES
@@ -33,15 +33,6 @@ INSTRUCTIONS = (
 )
 YES = ("yes", "yes", "yeah", "yes please", "yes I'm sure", "go ahead", "sure", "yep do it", "okay")
 NO = ("no", "no", "no don't", "no thanks", "cancel that", "never mind", "wait no", "not yet")
-UNKNOWN_NAMES = (
-    ("who (is|was) {}", "I'm not sure who {} is."),
-    ("(what is|what's a|what are) {}", "I'm not sure what {} is."),
-    ("(tell me about|what do you know about) {}", "I don't know anything about {}, sorry."),
-    ("where is {}", "I'm not sure where {} is."),
-    ("what('s| is) the capital of {}", "I don't know the capital of {}."),
-    ("who (wrote|invented|discovered|founded) {}", "I'm not sure about that one, sorry."),
-    ("(when was {} born|what did {} (do|invent|write))", "I don't know anything about {}, sorry."),
-)
 LOOSE_ENDS = frozenset({"the", "a", "to", "of", "and", "my", "in", "for", "with", "about", "is", "can", "but"})
 
 
@@ -57,8 +48,10 @@ class Mixture:
         }
         self._sources |= {"commands": (24, command_script), "foreign": (10, self._own_tools)}
         self._sources["recall"] = 2.5, recall_script
-        self._one("numbers", 1, _dictation)
-        self._one("made-up names", 2, _made_up)
+        self._sources["barge-ins"] = 22, self._barge_in
+        self._one("wishes", 2, wish)
+        self._one("numbers", 1, dictation)
+        self._one("made-up names", 2, made_up)
         self._one("unfinished", 1.5, self._unfinished)
         self._one("announcements", 1, self._announcement)
         for name, share in {"chat": 7, "stories": 0.8, "trivia": 4, "impossible": 4}.items():
@@ -109,6 +102,13 @@ class Mixture:
         )
         return replace(script, exchanges=(*before, held, answer))
 
+    def _barge_in(self, rng: random.Random) -> Script:
+        """A request over a long reply. One that a tool meets must be told from one that only sounds like it."""
+        long = self._draw(rng, ("long", "stories").__contains__).exchanges[0]
+        unmet = self._draw(rng, ("wishes", "impossible").__contains__).exchanges[0]
+        request = side_request(rng) if rng.random() < 0.35 else wish(rng) if rng.random() < 0.4 else unmet
+        return Script((long, replace(request, barges_in=True)))
+
     def _unfinished(self, rng: random.Random) -> Exchange:
         while True:
             words = plain(self._draw(rng, ("smalltalk", "facts", "commands").__contains__).exchanges[0].user).split()
@@ -124,21 +124,3 @@ class Mixture:
 
 def _typable(exchange: Exchange) -> bool:
     return exchange.channel == "speech" and not (exchange.trace or exchange.unfinished)
-
-
-def _made_up(rng: random.Random) -> Exchange:
-    """A question about a name that nobody knows, as when the ear mishears one."""
-    syllable = "(b|d|k|l|m|n|p|r|s|t|v|z|br|gr|th|sh|f|h)(a|e|i|o|u|a|o)"
-    word = f"{syllable}(|{syllable})(n|r|l|s|k|nd|ck|ton|via|lean|son|nder|ski|ris|nt|dor)"
-    name = expand(rng.choice([word, word, f"<name> {word}", f"{word} {word}"]), rng).title()
-    question, reply = rng.choice(UNKNOWN_NAMES)
-    return Exchange(expand(question, rng).format(name), reply.format(name))
-
-
-def _dictation(rng: random.Random) -> Exchange:
-    """A number given in groups, with pauses between them."""
-    what, sizes = rng.choice([("phone number", (3, 3, 4)), ("number", (3, 3, 4)), ("code", (3, 3)), ("zip code", (5,))])
-    groups = ["".join(rng.choices("0123456789", k=size)) for size in sizes]
-    spoken = ", ".join(" ".join(group) if rng.random() < 0.4 else group for group in groups)
-    opening = rng.choice(["my {} is", "the {} is,", "my {}, it's", "here's my {},"]).format(what)
-    return Exchange(f"{opening} {spoken}", f"Got it. Your {what} is {'-'.join(groups)}.")

@@ -33,6 +33,8 @@ class Exchange:
     """A prompt comes from the application, and asks the assistant to speak."""
     unfinished: bool = False
     """The user trails off, and is answered only after a long wait."""
+    barges_in: bool = False
+    """Spoken over the first seconds of the previous reply. Other exchanges are by chance."""
     trace: Trace | None = None
 
     @property

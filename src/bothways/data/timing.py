@@ -84,7 +84,8 @@ class Timeline:
     def _exchange(self, exchange: Exchange) -> None:
         rng, playing = self._rng, self._playing
         length = playing.end - playing.start if playing else 0
-        overlaps = length > 1.4 and rng.random() < (0.7 if length > 7 else 0.3)
+        overlaps = length > 1.4 and (exchange.barges_in or rng.random() < (0.7 if length > 7 else 0.3))
+        length = min(length, 4) if exchange.barges_in else length
         if playing and not overlaps and rng.random() < (0.2 if length > 7 else 0.04):
             self._hush()
             playing = None

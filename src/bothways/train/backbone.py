@@ -140,9 +140,8 @@ def train(
     work: Path,
     out: Path,
     start: Path | None = None,
-    rate: float = 6e-4,
 ) -> None:
-    """`dialogue` draws one dialogue's lessons. `start` is an adapter to continue from."""
+    """`dialogue` draws one dialogue's lessons. `start` is an adapter to continue from, more gently."""
     torch.manual_seed(0)
     model = Trainee(base, vocabulary, precision()).to(device())
     if start:
@@ -157,5 +156,5 @@ def train(
                 pass
         return model.losses(rows)
 
-    fit(model, losses, rate, budget, work / "backbone.checkpoint")
+    fit(model, losses, 2e-4 if start else 6e-4, budget, work / "backbone.checkpoint")
     lora.save(model, out)
