@@ -77,6 +77,12 @@ def test_a_new_question_stops_it_and_is_answered(story, say):
     assert labels(story) == ["response", "interrupt", "response"]
 
 
+def test_a_request_that_no_tool_meets_stops_it(story, say):
+    story.play(say("Can I have a cheese sandwich, please?"))
+    story.wait(2)
+    assert labels(story) == ["response", "interrupt", "response"] and not calls(story)
+
+
 def test_stop_keeps_it_quiet(story, say):
     story.play(say("Please stop."))
     story.wait(5)
@@ -141,11 +147,12 @@ def test_a_python_function_is_a_tool(model, say):
 
 @pytest.mark.parametrize(("answer", "runs"), [("Yes, please.", 1), ("No, never mind.", 0)])
 def test_a_confirm_tool_waits_for_a_yes(model, say, answer, runs):
-    player = Player(open_call(model, [bothways.Tool("open_garage", "Open the garage door", confirm=True)]))
-    assert "sure" in ask(player, say("Open the garage door."))
+    door = {"type": "object", "properties": {"door": {"enum": ["front", "back"]}}, "required": ["door"]}
+    player = Player(open_call(model, [bothways.Tool("unlock_door", "Unlock a door", door, confirm=True)]))
+    assert "sure" in ask(player, say("Unlock the front door."))
     assert not calls(player)
     ask(player, say(answer))
-    assert calls(player) == [("open_garage", {})] * runs
+    assert calls(player) == [("unlock_door", {"door": "front"})] * runs
 
 
 def test_greetings_typed_text_and_instructions_that_outlast_the_history(model, monkeypatch):

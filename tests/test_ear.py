@@ -69,6 +69,7 @@ def test_a_turn_of_forty_seconds_is_heard_whole(model, say):
     [
         (" Set it to 22.5°, please...", "set it to 22.5° please"),
         ("It's $3.50 at 7:05 p.m.", "it's $3.50 at 7:05 p m"),
+        ("20, 3 degrees or 20, 3", "23 degrees or 20 3"),
         ("Mm-hmm. -5 + 50%", "mm hmm -5 + 50%"),
         ("What\u2019s that?", "what's that"),
     ],

@@ -4,7 +4,6 @@ from dataclasses import dataclass, field
 from typing import Any, Literal
 
 FORMAT = 1
-Label = Literal["response", "interrupt", "backchannel"]
 NoteKind = Literal["instructions", "context", "typed", "prompt", "result"]
 Trace = list[tuple[list[bool], str]]
 """What the real ear made of each block of a recording: its voiced ticks, and the reading."""

@@ -26,7 +26,8 @@ def plain(text: str) -> str:
         r"(?:(?<!\w)-(?=\d))?[$£€]?\w+(?:(?:'|(?<=\d)[.:,](?=\d))\w+)*[%°]?|[+*/=&]",
         text.lower().replace("\u2019", "'"),
     )
-    return " ".join(words)
+    # A slow "twenty-three" is written "20, 3".
+    return re.sub(r"\b([2-9])0 ([1-9])(?=[%°]| (?:degrees|percent|minutes|seconds))", r"\1\2", " ".join(words))
 
 
 class Ear:
