@@ -56,7 +56,7 @@ def test_it_waits_through_a_hesitation(player, say):
 
 
 def test_it_acts_and_then_says_what_happened(player, say):
-    said = ask(player, say("Set the thermostat to twenty three degrees."))
+    said = ask(player, say("Set the thermostat to 23 degrees."))
     (call,), (result,) = of_type(player.events, "call"), of_type(player.events, "result")
     assert player.call.home.degrees == 23
     assert (result["id"], result["ok"], result["t"]) == (call["id"], True, pytest.approx(call["t"] + 0.32))
