@@ -24,11 +24,11 @@ PLAIN_CONTEXT = 256
 def measure(name: str, minutes: float) -> Figures:
     from bothways.model import load
 
-    model = load(name)
+    plain = _plain_loop_ms(load(name))
     with ProcessPoolExecutor(1, get_context("spawn")) as fresh:
         figures: Figures = fresh.submit(_conversation, name, _requests(), minutes).result()
     stages = figures["ms_per_block"]
-    figures["plain_backbone_ms_per_block"] = plain = _plain_loop_ms(model)
+    figures["plain_backbone_ms_per_block"] = plain
     figures["speedup"] = (sum(stages.values()) - stages["backbone"] + plain) / sum(stages.values())
     return figures
 
@@ -134,5 +134,5 @@ def _plain_loop_ms(model: "Model") -> float:
             forced = len(interleaved.tokens(layout.vocabulary, [block])) - (sampled := 6 + len(block.actions))
             for count in [max(forced, FRAMES_PER_BLOCK), *[1] * (sampled - 1)]:
                 plain(torch.zeros(1, count, dtype=torch.long), past_key_values=cache, logits_to_keep=1).logits.argmax()
-            cache.crop(PLAIN_CONTEXT)
+            cache.crop(PLAIN_CONTEXT - cache.get_seq_length())
     return 1000 * (time.perf_counter() - began) / PLAIN_BLOCKS
