@@ -15,6 +15,10 @@ class ToolUse:
     arguments: dict[str, Any]
     ok: bool
     output: Any
+    after_words: int | None = None
+    """How many of the user's words complete this request, if others follow it in the same turn."""
+    chained: bool = False
+    """Made unprompted once the result of the call before it is in, because it needs a value from there."""
 
     def action(self, t: float, due: float | None = None) -> Action:
         return Action(t, self.name, self.arguments, self.plan, due)
