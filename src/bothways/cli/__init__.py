@@ -6,7 +6,7 @@ import sys
 import typer
 
 from bothways.bases import ModelError
-from bothways.cli import bench, talking, training
+from bothways.cli import bench, show, talking, training
 
 app = typer.Typer(
     help="A voice model that listens, speaks and acts at the same time.",
@@ -17,6 +17,7 @@ app = typer.Typer(
 )
 app.add_typer(talking.app)
 app.add_typer(training.app)
+app.add_typer(show.app)
 app.add_typer(bench.app, name="bench")
 
 EXTRAS = {"torch": "train", "transformers": "train", "scipy": "train", "num2words": "train", "jiwer": "bench"}
