@@ -217,6 +217,7 @@ class Call:
         elif anchor == self._v[Mark.START]:
             context.start()
             yield from self._settle()
+            self._ledger.spoke()
             self._speech = self._model.voice.open(self._seed)
             self._actions.labels.append(Mark.RESPONSE)
         words: list[tuple[str, float]] = []
