@@ -35,10 +35,10 @@ def test_the_spectrum_is_whispers():
 
 def test_a_draft_never_changes_the_reading(model, say):
     mel = log_mel(at_16k(say("Please turn on the kitchen lights and play some music.")))
-    reading = model.reader.read(mel)
+    reading = model.reader.read(model.reader.encode(mel))
     assert plain(model.reader.text(reading)) == "please turn on the kitchen lights and play some music"
     for draft in (reading, reading[:3], [500, *reading[1:]], reading * 2):
-        assert model.reader.read(mel, draft) == reading
+        assert model.reader.read(model.reader.encode(mel), draft) == reading
 
 
 def test_a_reading_that_collapses_does_not_lose_the_turn(model, say):
@@ -48,7 +48,8 @@ def test_a_reading_that_collapses_does_not_lose_the_turn(model, say):
         ear.hear(block, talking=False)
     ear._reader = SimpleNamespace(
         text=model.reader.text,
-        read=lambda mel, draft, trusted=0: model.reader.read(mel, draft, trusted) if trusted else draft[:1],
+        encode=model.reader.encode,
+        read=lambda memory, draft, trusted=0: model.reader.read(memory, draft, trusted) if trusted else draft[:1],
     )
     for block in blocks[-8:]:
         ear.hear(block, talking=False)

@@ -9,6 +9,8 @@ from bothways.bases import ModelError
 
 DEFAULT_MODEL = Path(__file__).parent / "default"
 FILES = ("ear.safetensors", "voicing.safetensors", "backbone.safetensors", "drafts.npy")
+ENDING = "ending.safetensors"
+"""Format 2 adds this file. Its backbone also knows overheard speech and a back end."""
 
 
 def model_folder(name: str | Path) -> Path:
@@ -18,7 +20,7 @@ def model_folder(name: str | Path) -> Path:
 class Card(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True)
 
-    format: Literal[1] = 1
+    format: Literal[1, 2] = 2
     ear: str = "openai/whisper-base"
     backbone: str = "HuggingFaceTB/SmolLM2-360M-Instruct"
     voice: str = Field(default="en_US-ljspeech-medium", pattern=r"^\w+-\w+-\w+$")
@@ -29,11 +31,18 @@ class Card(BaseModel):
 
     @classmethod
     def read(cls, folder: Path) -> "Card":
-        for name in ("model.json", *FILES):
-            if not (folder / name).is_file():
-                raise ModelError(f"{folder} is not a model: it has no {name}")
+        _require(folder, "model.json", *FILES)
         try:
-            return cls.model_validate_json((folder / "model.json").read_text(encoding="utf-8-sig"))
+            card = cls.model_validate_json((folder / "model.json").read_text(encoding="utf-8-sig"))
         except ValidationError as error:
             first = error.errors()[0]
             raise ModelError(f"{folder / 'model.json'}: {'.'.join(map(str, first['loc']))}: {first['msg']}") from None
+        if card.format > 1:
+            _require(folder, ENDING)
+        return card
+
+
+def _require(folder: Path, *names: str) -> None:
+    for name in names:
+        if not (folder / name).is_file():
+            raise ModelError(f"{folder} is not a model: it has no {name}")

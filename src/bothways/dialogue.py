@@ -5,6 +5,8 @@ from typing import Any, Literal
 
 FORMAT = 1
 NoteKind = Literal["instructions", "context", "typed", "prompt", "result"]
+Delegation = Literal["hard", "all"]
+"""Which answers a back end gives."""
 Trace = list[tuple[list[bool], str]]
 """What the real ear made of each block of a recording: its voiced ticks, and the reading."""
 
@@ -24,6 +26,10 @@ class Speech:
     end: float
     words: list[Word]
     trace: Trace | None = None
+    level_db: float = 0.0
+    """Against the user's usual level."""
+    finished: bool = True
+    """Whether its last word sounds like a last word."""
 
 
 @dataclass
@@ -38,6 +44,8 @@ class Reply:
     due: float | None
     stop: float | None = None
     stop_due: float | None = None
+    dictated: bool = False
+    """Its words come from a back end, and only its timing is the model's."""
 
     @property
     def start(self) -> float:
@@ -78,4 +86,5 @@ class Dialogue:
     notes: list[Note] = field(default_factory=list)
     tools: list[str] = field(default_factory=list)
     """Signatures of the tools that replace the built-in ones."""
+    backend: Delegation | None = None
     format: int = FORMAT

@@ -6,7 +6,7 @@ from typing import Any
 
 from bothways import bases, compiled
 from bothways.backbone.runner import Backbone
-from bothways.card import Card, model_folder
+from bothways.card import ENDING, Card, model_folder
 from bothways.ears.reader import Reader
 from bothways.engine.call import Call
 from bothways.engine.decoder import Drafter
@@ -26,8 +26,11 @@ class Model:
         self.backbone = Backbone(compiled.backbone(language, folder / "backbone.safetensors"), options)
         self.reader = Reader(compiled.ear(whisper, folder / "ear.safetensors"), options)
         self.voicing = load_adapter(folder / "voicing.safetensors")
+        self.ending = load_adapter(folder / ENDING) if card.format > 1 else None
         self.voice = load_voice(card.voice, options)
-        self.layout = Layout(Vocabulary(language / "tokenizer.json"), Settings(card.action_budget))
+        self.layout = Layout(
+            Vocabulary(language / "tokenizer.json"), Settings(card.action_budget, overhears=card.format > 1)
+        )
         self.grammar = CallGrammar(language / "tokenizer.json")
         self.drafter = Drafter(folder / "drafts.npy")
 

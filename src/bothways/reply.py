@@ -6,6 +6,7 @@ from datetime import datetime, timedelta
 from itertools import chain
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import Any
 
 import numpy as np
 
@@ -52,13 +53,17 @@ def _identity(path: Path) -> tuple[int, int]:
     return status.st_dev, status.st_ino
 
 
-def open_call(model: Model, tools: Sequence[Tool] | None = None, seed: int = 0, instructions: str = "") -> Call:
-    """A call that depends on nothing but its input."""
+def open_call(
+    model: Model, tools: Sequence[Tool] | None = None, seed: int = 0, instructions: str = "", **options: Any
+) -> Call:
+    """A call that depends on nothing but its input. `options` are those of `Call`."""
 
     def now() -> datetime:
         return HOME_CLOCK + timedelta(seconds=call.blocks * BLOCK_S)
 
-    call: Call = model.call(tools, seed=seed, instructions=instructions, result_blocks=RESULT_BLOCKS, now=now)
+    call: Call = model.call(
+        tools, seed=seed, instructions=instructions, result_blocks=RESULT_BLOCKS, now=now, **options
+    )
     return call
 
 

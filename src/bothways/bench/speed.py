@@ -99,7 +99,8 @@ def _time_stages(model: "Model") -> Counter[str]:
 
         return run
 
-    for owner, method, stage in ((model.reader, "read", "ear"), (Speech, "step", "voice")):
+    stages = (model.reader, "encode", "ear"), (model.reader, "read", "ear"), (Speech, "step", "voice")
+    for owner, method, stage in stages:
         setattr(owner, method, timed(stage, getattr(owner, method)))
     return spent  # type: ignore[no-any-return]
 

@@ -9,7 +9,40 @@ from bothways.data.corpus import clips, records
 from bothways.data.script import Exchange
 from bothways.ears.whisper import plain
 
-UNSURE = ("I'm not sure about that one, sorry.", "I don't know that one, sorry.")
+UNSURE = "I'm not sure about that one, sorry."
+DOUBT = "... actually, I'm not sure."
+DOUBT_SHARE = 0.3
+EMPTY_WORDS = frozenset(
+    [
+        "the",
+        "a",
+        "an",
+        "is",
+        "are",
+        "was",
+        "were",
+        "of",
+        "in",
+        "on",
+        "at",
+        "by",
+        "to",
+        "for",
+        "from",
+        "with",
+        "as",
+        "and",
+        "that",
+        "it",
+        "has",
+        "have",
+        "had",
+        "been",
+        "first",
+        "called",
+        "known",
+    ]
+)
 LISTENING = (
     "I see. Tell me more about that.",
     "Interesting. What would you like to know about it?",
@@ -70,10 +103,25 @@ class Borrowed:
         ]
 
     @cached_property
-    def trivia(self) -> list[Exchange]:
-        """Questions that a model of this size got wrong."""
-        asked = [user for row, user, _ in self._replies if row.get("has_answer") is False]
-        return [Exchange(user, UNSURE[index % 4 == 0]) for index, user in enumerate(asked)]
+    def questions(self) -> list[tuple[str, str, bool]]:
+        """Trivia, the first sentence of the base model's own answer, and whether that is known to be right."""
+        firsts = (
+            (user, re.split(r"(?<=[a-z0-9]{2}[.!]) ", reply)[0], row["has_answer"])
+            for row, user, reply in self._replies
+            if "has_answer" in row
+        )
+        return [row for row in firsts if len(row[1].split()) < 22 and not ABOUT_ITSELF.search(row[1])]
+
+    def trivia(self, rng: random.Random) -> Exchange:
+        """Some answers break off at their first new fact. The model then goes on only where it finds one likelier."""
+        user, reply, is_right = rng.choice(self.questions)
+        known, words = {word[:4] for word in plain(user).split()}, reply.split()
+        is_new = [not all(part in EMPTY_WORDS or part[:4] in known for part in plain(word).split()) for word in words]
+        if (stem := [*is_new, True].index(True)) < 2 or stem == len(words):
+            return Exchange(user, UNSURE)
+        if is_right or rng.random() > DOUBT_SHARE:
+            return Exchange(user, reply)
+        return Exchange(user, " ".join(words[:stem]).rstrip(",") + DOUBT)
 
     @cached_property
     def impossible(self) -> list[Exchange]:

@@ -4,18 +4,20 @@ It errs as the real one does. Voicing starts late, lingers and drops out; the wo
 guessed; finished words are now and then misheard, and may change between readings.
 """
 
+import math
 import random
-import re
 from collections import defaultdict
 from collections.abc import Iterable
 
 from bothways.clock import TICK_S, TICKS_PER_BLOCK, end_of
 from bothways.dialogue import Dialogue, Speech, Word
-from bothways.ears.cues import Cues
+from bothways.ears.cues import Cues, Senses
 from bothways.ears.whisper import plain
 
 FILLERS = ("um", "uh", "er", "hmm")
 PHANTOMS = ("you", "the", "oh", "so", "i", "and", "uh", "yeah", "okay", "bye", "thank you", "what")
+FINALITY = 1.4
+"""The mean of the ear's log odds of an ending at true endings, and its negative at breaks."""
 
 
 class Confusions:
@@ -39,11 +41,15 @@ class Confusions:
 
 class SimulatedEar:
     def __init__(self, dialogue: Dialogue, confusions: Confusions, rng: random.Random) -> None:
-        self.cues = Cues()
+        senses: list[Senses] = ["all", "voicing", "words"]
+        self.cues = Cues(rng.choices(senses, [90, 6, 4])[0])
         self._rng, self._confusions = rng, confusions
         self._error_rate = rng.choice([0, 0, 0, 0.02, 0.04, 0.1])
         self._block = -1
-        self._voiced: set[int] = set()
+        self._voiced: dict[int, Speech] = {}
+        self._endings: set[int] = set()
+        """The last voiced ticks of words that sound final."""
+        self._finality = 0.0
         self._words: list[tuple[Word, str]] = []
         self._traced: dict[int, str] = {}
         self._read_words = 0
@@ -55,17 +61,21 @@ class SimulatedEar:
         rng = self._rng
         if speech.trace:
             for block, (voiced, reading) in enumerate(speech.trace, round(speech.start / TICK_S) // TICKS_PER_BLOCK):
-                self._voiced |= {block * TICKS_PER_BLOCK + i for i, tick in enumerate(voiced) if tick}
+                self._voiced |= {block * TICKS_PER_BLOCK + i: speech for i, tick in enumerate(voiced) if tick}
                 self._traced[block] = reading
+            self._endings.add(round(speech.end / TICK_S) - 1)
             return
         dropout, linger = rng.choice([0, 0.02, 0.08]), rng.choice([-1, 0, 0, 0, 0, 1, 1, 2])
         for word in speech.words or [Word("", speech.start, speech.end)]:
             ticks = range(round(word.start / TICK_S) + (rng.random() < 0.1), round(word.end / TICK_S) + linger)
-            self._voiced |= {tick for tick in ticks if rng.random() > dropout} | {ticks.start}
+            voiced = [ticks.start, *(tick for tick in ticks if rng.random() > dropout)]
+            self._voiced |= dict.fromkeys(voiced, speech)
+            if speech.finished if word.end == speech.end else word.text.endswith(tuple(".?!")):
+                self._endings.add(voiced[-1])
             heard = plain(word.text)
             if heard in FILLERS and len(speech.words) > 1 and rng.random() < 0.6:
                 heard = ""
-            elif re.fullmatch("[2-9][1-9]", heard) and rng.random() < 0.08:
+            elif heard.isdigit() and len(heard) == 2 and heard[0] > "1" and heard[1] > "0" and rng.random() < 0.03:
                 heard = f"{heard[0]}0 {heard[1]}"  # "Twenty, two", with a pause in it.
             elif rng.random() < self._error_rate:
                 heard = self._confusions.mishear(heard, rng)
@@ -73,11 +83,18 @@ class SimulatedEar:
 
     def hear(self, talking: bool) -> None:
         self._block += 1
-        first = self._block * TICKS_PER_BLOCK
-        self.cues.hear([tick in self._voiced for tick in range(first, first + TICKS_PER_BLOCK)], talking)
-        if self.cues.wants_reading:
+        rng, cues, end = self._rng, self.cues, (self._block + 1) * TICKS_PER_BLOCK
+        voices = [self._voiced.get(tick) for tick in range(end - TICKS_PER_BLOCK, end)]
+        levels = [voice.level_db - abs(rng.gauss(0, 9)) if voice else 0 for voice in voices]
+        cues.hear([voice is not None for voice in voices], levels, talking)
+        if any(voices):
+            # Now and then a break sounds just like an ending, or the reverse.
+            is_final = (end - 1 - cues.quiet in self._endings) != (rng.random() < 0.04)
+            self._finality = rng.gauss(FINALITY if is_final else -FINALITY, math.sqrt(2 * FINALITY))
+        if cues.wants_reading:
             traced = self._traced.get(self._block)
-            self.cues.read(self._read(end_of(self._block)) if traced is None else traced)
+            reading = self._read(end_of(self._block)) if traced is None else traced
+            cues.read(reading, self._finality + rng.gauss(0, 0.5) if cues.quiet else None)
 
     def _read(self, now: float) -> str:
         rng, reading = self._rng, []
@@ -86,8 +103,9 @@ class SimulatedEar:
             if word.start >= now:
                 break
             share = (now - word.start) / (word.end - word.start)
-            self._read_words += share > 0.5
-            if rng.random() < (share - 0.35) / 0.75:
+            whole = rng.random() < (share - 0.35) / 0.75
+            self._read_words += whole or share >= 1
+            if whole:
                 flickers = rng.random() < self._error_rate / 4
                 reading.append(self._confusions.mishear(heard, rng) if flickers else heard)
             elif heard and share > 0.2 and rng.random() < 0.6:
@@ -95,7 +113,7 @@ class SimulatedEar:
                 reading.append(self._confusions.mishear(clipped, rng) if reading else rng.choice(PHANTOMS))
         return " ".join(filter(None, reading))
 
-    def settle(self) -> None:
+    def settle(self, answered: bool) -> None:
         del self._words[: self._read_words]
         self._read_words = 0
-        self.cues.settle()
+        self.cues.settle(answered)

@@ -8,12 +8,13 @@ from pathlib import Path
 from bothways.data import written
 from bothways.data.borrowed import LISTENING, Borrowed
 from bothways.data.commands import command_script, side_request
+from bothways.data.delegation import delegated
 from bothways.data.foreign_tools import ForeignTools
 from bothways.data.hearing import Confusions
 from bothways.data.invented import dictation, made_up, wish
 from bothways.data.recall import recall_script
 from bothways.data.script import Exchange, Script
-from bothways.dialogue import Trace
+from bothways.dialogue import Delegation, Trace
 from bothways.ears.whisper import plain
 from bothways.tools.ledger import NEEDS_YES
 from bothways.tools.shortlist import NO_TOOLS
@@ -21,10 +22,15 @@ from bothways.tools.shortlist import NO_TOOLS
 Source = Callable[[random.Random], Script]
 CHAT = ("smalltalk", "facts", "conversations", "trivia", "chat")
 """Sources that hold whichever tools are on offer."""
+HARD = ("trivia", "unknown", "made-up names")
+DELEGATED = {"hard": HARD, "all": (*HARD, "facts", "long", "stories", "chat", "impossible", "wishes", "remarks")}
+"""The sources that are handed to a back end, if there is one."""
 GREET = (
     *("Greet the user.", "Say hello.", "Greet the caller and offer your help.", "Introduce yourself briefly."),
     *("Start the conversation with a greeting.", "Please greet the user warmly and ask how you can help."),
 )
+ALONE = ("foreign", "instructed", "recall", "barge-ins", "back end")
+"""Sources that set up their own call."""
 GREETINGS = ("Hello! How can I help you?", "Hi there! What can I do for you?")
 INSTRUCTIONS = (
     "You are a helpful assistant.",
@@ -41,24 +47,27 @@ class Mixture:
         borrowed = Borrowed(corpus)
         self._foreign = ForeignTools(corpus)
         self.confusions = Confusions(written.words().union(*(plain(s).split() for s in borrowed.sentences[:8000])))
-        files = {"smalltalk": 15, "facts": 15, "conversations": 7, "long": 1.0, "unknown": 2, "instructed": 1.2}
+        self.sentences = borrowed.sentences
+        files = {"smalltalk": 10, "facts": 8, "conversations": 4, "long": 0.5, "unknown": 1.5, "instructed": 1}
         self._sources: dict[str, tuple[float, Source]] = {
             name: (share, lambda rng, name=name: written.written_script(name, rng))  # type: ignore[misc]
             for name, share in files.items()
         }
-        self._sources |= {"commands": (24, command_script), "foreign": (10, self._own_tools)}
-        self._sources["recall"] = 2.5, recall_script
-        self._sources["barge-ins"] = 22, self._barge_in
-        self._one("wishes", 2, wish)
+        self._sources |= {"commands": (42, command_script), "foreign": (52, self._own_tools)}
+        self._sources["recall"] = 2, recall_script
+        self._sources |= {"barge-ins": (24, self._barge_in), "back end": (9, self._with_backend)}
+        self._one("wishes", 1, wish)
         self._one("numbers", 1, dictation)
-        self._one("made-up names", 2, made_up)
+        self._one("made-up names", 1, made_up)
         self._one("unfinished", 1.5, self._unfinished)
         self._one("announcements", 1, self._announcement)
-        for name, share in {"chat": 7, "stories": 0.8, "trivia": 4, "impossible": 4}.items():
+        for name, share in {"chat": 4, "stories": 0.4, "impossible": 3}.items():
             if exchanges := getattr(borrowed, name):
                 self._one(name, share, lambda rng, exchanges=exchanges: rng.choice(exchanges))  # type: ignore[misc]
+        if borrowed.questions:
+            self._one("trivia", 7, borrowed.trivia)
         if borrowed.sentences:
-            self._one("remarks", 3, borrowed.remark)
+            self._one("remarks", 4, borrowed.remark)
         if traces:
             self._one("recordings", 3, lambda rng: Exchange("", rng.choice(LISTENING), trace=rng.choice(traces)))
 
@@ -72,16 +81,17 @@ class Mixture:
 
     def script(self, rng: random.Random) -> Script:
         """One call: a few scripts on end, so that the topic changes as it does in life."""
-        first = self._draw(rng, lambda _: True)
+        if (first := self._draw(rng, lambda _: True)).backend:
+            return first
         exchanges = list(first.exchanges)
-        for _ in range(rng.choice([0, 1, 1, 2, 3] if not first.tools else [0, 0, 1])):
+        for _ in range(rng.choice([0, 0, 1, 1, 2] if not first.tools else [0, 0, 0, 1])):
             if len(exchanges[-1].reply) > 120 and not first.tools and rng.random() < 0.45:
                 exchanges.append(side_request(rng))
             elif first.tools:
                 extra = self._draw(rng, CHAT.__contains__).exchanges
                 exchanges = [*exchanges, *extra] if rng.random() < 0.6 else [*extra, *exchanges]
             else:
-                exchanges += self._draw(rng, lambda name: name not in ("foreign", "instructed", "recall")).exchanges
+                exchanges += self._draw(rng, lambda name: name not in ALONE).exchanges
         exchanges = [replace(e, channel="typed") if _typable(e) and rng.random() < 0.04 else e for e in exchanges]
         if rng.random() < 0.03:
             exchanges.insert(0, Exchange(rng.choice(GREET), rng.choice(GREETINGS), channel="prompt"))
@@ -105,9 +115,28 @@ class Mixture:
     def _barge_in(self, rng: random.Random) -> Script:
         """A request over a long reply. One that a tool meets must be told from one that only sounds like it."""
         long = self._draw(rng, ("long", "stories").__contains__).exchanges[0]
-        unmet = self._draw(rng, ("wishes", "impossible").__contains__).exchanges[0]
-        request = side_request(rng) if rng.random() < 0.35 else wish(rng) if rng.random() < 0.4 else unmet
-        return Script((long, replace(request, barges_in=True)))
+        kind, tools = rng.random(), self._foreign.aside(rng)
+        if kind < 0.15:
+            request = tools.exchanges[0]
+        elif kind < 0.58:
+            request = side_request(rng)
+        else:
+            others = ("wishes", "impossible") if kind < 0.72 else (*CHAT, "long", "unknown", "remarks")
+            request = self._draw(rng, others.__contains__).exchanges[0]
+        return Script((long, replace(request, barges_in=True)), tools=tools.tools if kind < 0.15 else ())
+
+    def _with_backend(self, rng: random.Random) -> Script:
+        """Hard questions, or all of any substance, are handed over. Small talk and quick calls are not."""
+        mode: Delegation = "all" if rng.random() < 0.4 else "hard"
+        own = self._foreign.aside(rng) if rng.random() < 0.25 else Script(())
+        exchanges = [e if e.calls else delegated(e, rng) for e in own.exchanges]
+        for _ in range(rng.randint(1, 2)):
+            handed = rng.random() < 0.6
+            kept = {"smalltalk", "facts", *(() if own.tools else ("commands",))}.difference(DELEGATED[mode])
+            first = self._draw(rng, (DELEGATED[mode] if handed else kept).__contains__).exchanges[0]
+            exchanges.append(delegated(first, rng) if handed else first)
+        rng.shuffle(exchanges)
+        return Script(tuple(exchanges), tools=own.tools, backend=mode)
 
     def _unfinished(self, rng: random.Random) -> Exchange:
         while True:

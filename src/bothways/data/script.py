@@ -3,7 +3,8 @@
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from bothways.dialogue import Action, Trace
+from bothways.dialogue import Action, Delegation, Trace
+from bothways.tools.delegate import DELEGATE
 
 
 @dataclass(frozen=True)
@@ -42,9 +43,19 @@ class Exchange:
     trace: Trace | None = None
 
     @property
+    def is_chat(self) -> bool:
+        return (
+            self.channel == "speech" and not (self.calls or self.barges_in or self.unfinished) and len(self.reply) < 90
+        )
+
+    @property
+    def delegated(self) -> bool:
+        return bool(self.calls) and self.calls[0].name == DELEGATE.name
+
+    @property
     def acknowledgement(self) -> str:
         """What is said while the calls run. It claims nothing."""
-        return "Let me check." if self.asks else "Okay."
+        return "Let me see." if self.delegated else "Let me check." if self.asks else "Okay."
 
 
 @dataclass(frozen=True)
@@ -53,3 +64,4 @@ class Script:
     instructions: str = ""
     tools: tuple[str, ...] = ()
     """Signatures of the tools that replace the built-in ones."""
+    backend: Delegation | None = None

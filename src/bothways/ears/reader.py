@@ -1,18 +1,22 @@
 """Whisper on a short, unpadded window, with the previous reading as its draft."""
 
-from collections.abc import Sequence
+import copy
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 import numpy as np
 import onnxruntime as ort
 from tokenizers import Tokenizer
 
+from bothways.ears.bias import Bias
 from bothways.ears.mel import FLOOR, TAIL, Mel, whisper_input
 
 PROMPT = [50258, 50259, 50359, 50363]
 """Start, English, transcribe, no timestamps."""
 END = 50257
 MOST_TOKENS_PER_S = 9
+Memory = list[np.ndarray]
+"""The encoder's states as each decoder layer's keys and values: (1, heads, 20 ms frames and then the tail, size)."""
 
 
 class Reader:
@@ -28,27 +32,42 @@ class Reader:
             self._usable, self._tail = tables["usable"], tables["tail"]
             self._audio_positions, self._text_positions = tables["audio_positions"], tables["text_positions"]
         self._tokenizer = Tokenizer.from_file(str(compiled / "tokenizer.json"))
+        self._bias: Bias | None = None
+
+    def expecting(self, phrases: Iterable[str]) -> "Reader":
+        """A reader on the same graphs that leans towards `phrases` where the sound is unclear."""
+        reader = copy.copy(self)
+        reader._bias = Bias(
+            phrases, lambda text: self._tokenizer.encode(text, add_special_tokens=False).ids, self._usable
+        )
+        return reader
 
     def text(self, tokens: Sequence[int]) -> str:
         return str(self._tokenizer.decode(tokens))
 
-    def read(self, mel: Mel, draft: Sequence[int] = (), trusted: int = 0) -> list[int]:
-        """Whisper's greedy reading of `mel`. A good `draft` makes it quicker, and never different.
-
-        The draft's first `trusted` tokens are taken as they are.
-        """
+    def encode(self, mel: Mel) -> Memory:
         padded = np.pad(whisper_input(mel), ((0, 2 * TAIL), (0, 0)), constant_values=FLOOR)
         positions = self._audio_positions[: len(padded) // 2].copy()
         positions[-TAIL:] += self._tail
-        memory = self._encoder.run(None, {"mel": padded.T[None], "positions": positions})
+        memory: Memory = self._encoder.run(None, {"mel": padded.T[None], "positions": positions})
+        return memory
+
+    def read(self, memory: Memory, draft: Sequence[int] = (), trusted: int = 0) -> list[int]:
+        """Whisper's greedy reading. A good `draft` makes it quicker, and never different.
+
+        The draft's first `trusted` tokens are taken as they are.
+        """
         feed = {f"memory{i}": value for i, value in enumerate(memory)}
         past, tokens, guess = [value[:, :, :0] for value in memory], [*PROMPT, *draft[:trusted]], list(draft[trusted:])
-        while len(tokens) < len(PROMPT) + 4 + MOST_TOKENS_PER_S * len(mel) // 100:
+        while len(tokens) < len(PROMPT) + 4 + MOST_TOKENS_PER_S * (memory[0].shape[2] - TAIL) // 50:
             old = past[0].shape[2]
             fed = tokens[old:] + guess
             feed["embeddings"] = (self._embeddings[fed] + self._text_positions[old : old + len(fed)])[None]
             *past, hidden = self._decoder.run(None, feed | {f"past{i}": value for i, value in enumerate(past)})
-            best = self._usable[self._head.run(None, {"hidden": hidden[0, -1 - len(guess) :]})[0].argmax(-1)].tolist()
+            logits = self._head.run(None, {"hidden": hidden[0, -1 - len(guess) :]})[0]
+            if self._bias:
+                self._bias.add(logits, tokens + guess)
+            best = self._usable[logits.argmax(-1)].tolist()
             agreed = next(i for i, token in enumerate(best) if i == len(guess) or token != guess[i])
             tokens += best[: agreed + 1]
             if tokens[-1] == END:

@@ -2,11 +2,13 @@
 
 import re
 from collections.abc import Mapping
+from difflib import SequenceMatcher
 
 import numpy as np
 
 from bothways.clock import TICK_S, TICKS_PER_BLOCK, Audio
-from bothways.ears.cues import Cues
+from bothways.ears.cues import Cues, Senses
+from bothways.ears.ending import finality
 from bothways.ears.mel import BANDS, HISTORY, log_mel
 from bothways.ears.reader import Reader
 from bothways.ears.voicing import ROWS_PER_TICK, Voicing
@@ -18,6 +20,7 @@ LONGEST = 212
 """Ticks in a full window, which is then split at its best pause."""
 LONG_PAUSE = 30
 """Quiet ticks after which a window ends, and the next sound begins a new one."""
+MOST_TAKEN = 80
 
 
 def plain(text: str) -> str:
@@ -30,12 +33,31 @@ def plain(text: str) -> str:
     return re.sub(r"\b([2-9])0 ([1-9])(?=[%°]| (?:degrees|percent|minutes|seconds))", r"\1\2", " ".join(words))
 
 
+def words_after(taken: list[str], words: list[str]) -> list[str]:
+    """What a new reading adds to an earlier one. If the last word was clipped then, it comes again, whole."""
+    if not taken:
+        return words
+    early = words[: len(taken) + 2]
+    matcher = SequenceMatcher(None, [plain(word) for word in taken], [plain(word) for word in early], autojunk=False)
+    old, new, size = [(0, 0, 0), *matcher.get_matching_blocks()][-2]
+    return words[new + size + max(0, len(taken) - old - size - 1) :]
+
+
 class Ear:
     """One call's hearing."""
 
-    def __init__(self, reader: Reader, voicing: Mapping[str, Matrix]) -> None:
-        self.cues = Cues()
-        self._reader, self._voicing = reader, Voicing(voicing)
+    def __init__(
+        self,
+        reader: Reader,
+        voicing: Mapping[str, Matrix],
+        ending: Mapping[str, Matrix] | None = None,
+        senses: Senses = "all",
+    ) -> None:
+        self.cues = Cues(senses)
+        self._reader, self._voicing, self._ending = reader, Voicing(voicing), ending
+        self._finality: float | None = None
+        self._taken: list[str] = []
+        """Words that were settled in mid-speech. Their sound is still read, since a cut would split a word."""
         self._before = np.zeros(HISTORY, np.float32)
         self._window = np.zeros((0, ROWS_PER_TICK, BANDS), np.float32)
         self._voiced = np.zeros(0, bool)
@@ -46,13 +68,14 @@ class Ear:
     @property
     def text(self) -> str:
         """The open words as Whisper wrote them."""
-        return (self._stitched + self._reader.text(self._draft)).strip()
+        return " ".join(words_after(self._taken, self._words()))
 
     def hear(self, block: Audio, talking: bool) -> None:
         mel = log_mel(block, self._before)
         self._before = block[-HISTORY:]
         voiced = [chance > 0.5 for chance in self._voicing.push(mel)]
-        self.cues.hear(voiced, talking)
+        levels = 10 * np.log10((10**mel).reshape(TICKS_PER_BLOCK, -1).sum(1))
+        self.cues.hear(voiced, levels.tolist(), talking)
         self._window = np.concatenate([self._window, mel.reshape(TICKS_PER_BLOCK, ROWS_PER_TICK, BANDS)])
         self._voiced = np.concatenate([self._voiced, voiced])
         self._unread += TICKS_PER_BLOCK
@@ -66,24 +89,33 @@ class Ear:
                 self._close(split, head)
                 self._draft = rest
             self._draft, self._unread = self._read(len(self._voiced)), 0
-            self.cues.read(plain(self.text))
+            self.cues.read(plain(self.text), self._finality)
 
-    def settle(self) -> str:
+    def settle(self, answered: bool = True) -> str:
         """Hand over the open words and start afresh, keeping any sound that they do not cover."""
         text = self.text
-        self._close(len(self._voiced) - self._unread, [])
-        self._stitched = ""
-        self.cues.settle()
+        if answered and self.cues.quiet < 2 and len(words := self._words()) < MOST_TAKEN:
+            self._taken = words
+        else:
+            self._close(len(self._voiced) - self._unread, [])
+            self._stitched, self._taken = "", []
+        self.cues.settle(answered)
         return text
 
+    def _words(self) -> list[str]:
+        return (self._stitched + self._reader.text(self._draft)).split()
+
     def _read(self, ticks: int) -> list[int]:
+        self._finality = None
         if (voiced := self._voiced[:ticks].sum()) < 2:
             return []
-        mel = self._window[:ticks].reshape(-1, BANDS)
-        reading = self._reader.read(mel, self._draft)
+        memory = self._reader.encode(self._window[:ticks].reshape(-1, BANDS))
+        if self._ending and self.cues.quiet:
+            self._finality = finality(self._ending, memory, self.cues.quiet)
+        reading = self._reader.read(memory, self._draft)
         # Now and then Whisper gives up after a word. Then it carries on from what it had read a moment ago.
         if len(reading) < voiced * TICK_S and len(reading) + 4 < len(self._draft) and ticks == len(self._voiced):
-            return self._reader.read(mel, self._draft, trusted=len(self._draft) - 2)
+            return self._reader.read(memory, self._draft, trusted=len(self._draft) - 2)
         return reading
 
     def _close(self, ticks: int, reading: list[int]) -> None:

@@ -13,28 +13,27 @@ from bothways.audio import Resampler, as_float
 from bothways.backbone.tree import Path
 from bothways.clock import EAR_BLOCK, EAR_RATE, TICK_S, VOICE_BLOCK, VOICE_RATE, Audio, end_of
 from bothways.dialogue import Action, NoteKind
+from bothways.ears.cues import Senses
 from bothways.ears.whisper import Ear, plain
 from bothways.engine.actions import ActionChannel
 from bothways.engine.decoder import Decoder
+from bothways.engine.delegation import Delegation
+from bothways.engine.errands import Errands, Event
 from bothways.engine.memory import LONGEST_PINNED, Memory
+from bothways.engine.writer import compose, take_down
 from bothways.layouts.folded import Context
-from bothways.layouts.sla import result_text
+from bothways.layouts.sla import LONGEST_NOTE
 from bothways.layouts.vocabulary import Mark
 from bothways.tools.home import Home
-from bothways.tools.ledger import NEEDS_YES, Ledger, Result
 from bothways.tools.shortlist import Shortlist
 from bothways.tools.tool import Tool
 from bothways.voices.speech import Speech
 
 if TYPE_CHECKING:
     from bothways.model import Model
+    from bothways.tools.backend import Backend
 
-Event = dict[str, Any]
-"""`t` in seconds, `type`, and that type's fields: one line of the file that `bothways reply` writes."""
 Eagerness = Literal["low", "medium", "high"]
-LONGEST_REPLY = 320
-"""Tokens after which a reply ends with its sentence, or at the latest 40 tokens on."""
-LONGEST_NOTE = 256
 LONGEST_TEXT = 20_000
 """Characters, far past any limit in tokens, from which a text is refused without being read."""
 MOST_WAITING_NOTES = 256
@@ -65,25 +64,37 @@ class Call:
         rate: int = VOICE_RATE,
         seed: int = 0,
         eagerness: Eagerness = "medium",
+        backend: "Backend | None" = None,
+        senses: Senses = "all",
         result_blocks: int | None = None,
         remote_tools: bool = False,
         now: Callable[[], datetime] = datetime.now,
     ) -> None:
         if eagerness not in model.card.start_above:
             raise ValueError(f"eagerness must be low, medium or high, not {eagerness!r}")
+        if backend and model.card.format == 1:
+            raise ValueError(
+                "this model is older than back ends: train it further with `bothways train default --from`"
+            )
         self._model, self._layout, self._v = model, model.layout, model.layout.vocabulary
         self._seed, self._start_above = seed, model.card.start_above[eagerness]
         self.home = Home(now) if tools is None else None
         """The simulated home, unless other tools replace it."""
         self._shortlist = None if tools is None else Shortlist(tools)
-        self._ledger = Ledger(self.home.tools() if self.home else tools or (), result_blocks, remote_tools)
         self._resampler, self._input = Resampler(rate, EAR_RATE), np.zeros(0, np.float32)
-        self._ear = Ear(model.reader, model.voicing)
-        self._context = Context(self._layout, self._shortlist.always if self._shortlist else ())
+        self._ear = Ear(model.reader, model.voicing, model.ending, senses)
+        signatures = self._shortlist.always if self._shortlist else ()
+        self._context = Context(
+            self._layout, signatures, ("all" if backend.everything else "hard") if backend else None
+        )
+        offered = self.home.tools() if self.home else tools or ()
+        self._errands = Errands(self._layout, self._context, offered, backend, self._event, result_blocks, remote_tools)
+        self._ledger = self._errands.ledger
         self._decoder = Decoder(model.backbone, model.drafter, seed)
         self._memory = Memory(self._v, self._context, self._decoder.cache)
         self._actions = ActionChannel(self._layout, model.grammar, self._context, self._decoder, self._ledger)
         self._speech: Speech | None = None
+        self._dictation: Delegation | None = None
         self._notes: deque[list[int]] = deque()
         self._heard_from = 0.0
         self._compute_ms: Counter[int] = Counter()
@@ -116,6 +127,7 @@ class Call:
     def type(self, text: str) -> None:
         """Give the user's words as text."""
         self._tell("typed", plain(_bounded(text)))
+        self._errands.transcript.add("user", text)
 
     def prompt(self, text: str) -> None:
         """Ask it to speak when there is room: "Greet the user.", or a sentence to pass on."""
@@ -124,6 +136,7 @@ class Call:
     def inform(self, text: str) -> None:
         """Give it something to know, which asks for no answer and is in time forgotten."""
         self._tell("context", text)
+        self._errands.transcript.add("system", text)
 
     def instruct(self, text: str) -> None:
         """Add a rule or facts that last for the whole call."""
@@ -131,12 +144,14 @@ class Call:
         if (total := self._memory.pinned_tokens() + len(note)) > LONGEST_PINNED:
             raise ValueError(f"instructions and tools take {total} tokens, and at most {LONGEST_PINNED} fit")
         self._context.note(note)
+        self._errands.transcript.rules.append(text)
 
     def recall(self, role: Literal["user", "assistant"], text: str) -> None:
         """Add a turn from before this call to its history. Only the start of a long one is kept."""
         text = text[:LONGEST_TEXT]
         entry = [self._v[Mark.USER], *self._v.words(plain(text))] if role == "user" else self._layout.reply(text)
         self._context.note(entry[:LONGEST_NOTE])
+        self._errands.transcript.add(role, text)
 
     def resolve(self, call_id: str, output: Any) -> None:
         """Hand in the output of a call, when the call was opened with `remote_tools`."""
@@ -152,7 +167,7 @@ class Call:
         times = list(self._compute_ms.elements())
         p50, p99 = np.percentile(times or [0], [50, 99]).round(1).tolist()
         stats = {"blocks": self.blocks, "compute_p50_ms": p50, "compute_p99_ms": p99, "compute_s": sum(times) / 1000}
-        return [*self._settle(), *map(self._result, self._ledger.cancel()), self._event("stats", **stats)]
+        return [*self._settle(), *self._errands.close(), self._event("stats", **stats)]
 
     def _tell(self, kind: NoteKind, text: str) -> None:
         if len(note := self._layout.note(kind, _bounded(text))) > LONGEST_NOTE:
@@ -171,13 +186,14 @@ class Call:
         for action in self._actions.write(end_of(self.blocks)):
             yield from self._act(action)
         if words:
-            yield self._event("said", t=end_of(self.blocks) + words[0][1], text=" ".join(word for word, _ in words))
+            self._errands.transcript.add("assistant", text := " ".join(word for word, _ in words))
+            yield self._event("said", t=end_of(self.blocks) + words[0][1], text=text)
         context.close_block(cues.quiet)
         if not context.heard:
             yield from self._settle()
         if self._speech and self._speech.done:
-            self._speech = None
             context.finish()
+            yield from self._end_reply("done")
         self._memory.tidy(idle=not (context.reply or context.call or (context.heard and cues.quiet)))
         writing = [context.text().path] if context.reply else []
         self._decoder.close_block([context.open_words(), self._memory.refilling, *writing])
@@ -185,9 +201,7 @@ class Call:
     def _listen(self, block: Audio) -> Iterator[Event]:
         """The user's segment: results and other text, the reading, and the frames."""
         context, cues = self._context, self._ear.cues
-        for result in self._ledger.collect(self.blocks):
-            context.note(self._layout.note("result", result_text(result.output)[:2000])[:LONGEST_NOTE])
-            yield self._result(result)
+        yield from self._errands.collect(self.blocks)
         if self.home and (news := self.home.news()):
             self.prompt(news)
         while self._notes:
@@ -212,9 +226,11 @@ class Call:
         audio, tokens = np.zeros(VOICE_BLOCK, np.float32), self._layout.silent
         if speech and anchor == self._v[Mark.STOP]:
             context.stop(speech.said)
-            audio, self._speech = speech.cut(), None
+            audio = speech.cut()
+            yield from self._end_reply("cancelled")
             self._actions.labels.append(Mark.INTERRUPT)
         elif anchor == self._v[Mark.START]:
+            self._dictation = self._errands.dictation()
             context.start()
             yield from self._settle()
             self._ledger.spoke()
@@ -222,7 +238,10 @@ class Call:
             self._actions.labels.append(Mark.RESPONSE)
         words: list[tuple[str, float]] = []
         if self._speech:
-            self._write(self._speech)
+            if self._dictation:
+                take_down(self._v, context, self._speech, self._dictation)
+            else:
+                compose(self._v, context, self._speech, self._decoder)
             sound = self._speech.step()
             audio, tokens, words = sound.audio, self._v.speech(sound.tokens), sound.words
         context.sound(anchor, tokens)
@@ -233,48 +252,38 @@ class Call:
         """What this block will most likely ask next, so that one pass answers it all."""
         context, speech = self._context, self._speech
         yield [*path, (anchor, *(self._v.speech(speech.upcoming()) if speech else self._layout.silent))]
-        if speech and speech.wants_text:
+        if speech and speech.wants_text and not self._dictation:
             yield self._decoder.draft(context.text().path)
         elif not speech and context.heard and self._ear.cues.quiet > 3:
             yield [*context.open_words(), self._v[Mark.ASSISTANT]]
 
-    def _write(self, speech: Speech) -> None:
-        context, end, pending = self._context, self._v[Mark.END], []
-        while speech.wants_text and (reply := context.reply):
-            enough = len(reply) > LONGEST_REPLY + (0 if self._v.decode(reply[-1:]).endswith(tuple(".!?")) else 40)
-            context.write(token := end if enough else self._decoder.sample(context.text(), reply))
-            # A character may take several tokens.
-            pending.append(token)
-            if token == end:
-                speech.end()
-            elif not (text := self._v.decode(pending)).endswith("\ufffd"):
-                speech.write(text)
-                pending = []
+    def _end_reply(self, status: str) -> Iterator[Event]:
+        if self._dictation:
+            yield from self._errands.end_delegation(status, self._dictation)
+        self._speech = self._dictation = None
 
     def _act(self, action: Action) -> Iterator[Event]:
         if not self._context.heard:
             yield from self._settle()
-        if action.arguments is None:
+        if action.arguments is not None:
+            yield from self._errands.submit(action, self.blocks)
+        elif action.name != "overheard":
             yield self._event("label", name=action.name)
-            return
-        yield self._event("plan", t=action.t, text=action.plan)
-        if call_id := self._ledger.submit(action.name, action.arguments, self.blocks):
-            yield self._event("call", id=call_id, name=action.name, arguments=action.arguments)
-        else:
-            self._tell("result", result_text(NEEDS_YES))
-            yield self._event("held", name=action.name, arguments=action.arguments)
 
     def _settle(self) -> Iterator[Event]:
         """The backbone has dealt with the open words, so they are final."""
-        if words := self._ear.cues.reading:
-            if not self._context.nodded:
+        context, cues = self._context, self._ear.cues
+        if words := cues.reading:
+            end = max(self._heard_from, end_of(self.blocks) - cues.quiet * TICK_S)
+            text, kind = (
+                self._ear.settle(context.answered),
+                "overheard" if context.dismissal is Mark.OVERHEARD else "heard",
+            )
+            if not context.dismissal:
                 self._ledger.hear(words)
-            end = max(self._heard_from, end_of(self.blocks) - self._ear.cues.quiet * TICK_S)
-            yield self._event("heard", text=self._ear.settle(), start=self._heard_from, end=round(end, 3))
+                self._errands.transcript.add("user", text)
+            yield self._event(kind, text=text, start=self._heard_from, end=round(end, 3))
             self._heard_from = end_of(self.blocks)
-
-    def _result(self, result: Result) -> Event:
-        return self._event("result", id=result.id, ok=result.ok, output=result.output)
 
     def _event(self, kind: str, t: float | None = None, **fields: Any) -> Event:
         return {"t": round(end_of(self.blocks) if t is None else t, 3), "type": kind, **fields}

@@ -54,7 +54,12 @@ class Decoder:
         return int(slot.among[int(self._text_logits(slot).argmax())])
 
     def sample(self, slot: Slot, written: Sequence[int]) -> int:
-        """The next token of a reply that has `written` so far, and never one that would repeat a phrase of it."""
+        """The next token of a reply that has `written` so far, and never one that would repeat a phrase of it.
+
+        The first word often says whether it will act, so that is never left to chance.
+        """
+        if len(written) == 1:
+            return self.best(slot)
         logits, among = self._text_logits(slot), np.asarray(slot.among)
         if len(written) > 40:
             tail, span = list(written[-REPEAT_TOKENS:]), REPEAT_TOKENS

@@ -13,12 +13,14 @@ from itertools import chain
 import numpy as np
 
 from bothways.backbone.tree import Item
+from bothways.dialogue import Delegation
 from bothways.layouts.sla import Layout
 from bothways.layouts.vocabulary import Mark
 
 SETTLED_AFTER_TICKS = 80
 LONGEST_OPEN_WORDS = 256
 """Open words move into history, unanswered, after this much quiet or at this many tokens. A reply can still follow."""
+DISMISSALS = (Mark.BACKCHANNEL, Mark.OVERHEARD)
 
 
 @dataclass(frozen=True)
@@ -32,10 +34,12 @@ class Slot:
 class Context:
     """One call as the backbone sees it."""
 
-    def __init__(self, layout: Layout, tools: Sequence[str] = ()) -> None:
-        self._v = layout.vocabulary
+    def __init__(self, layout: Layout, tools: Sequence[str] = (), backend: Delegation | None = None) -> None:
+        self._v, self._overhears = layout.vocabulary, layout.settings.overhears
         self.entries = [layout.signature(tool) for tool in tools]
         """History: each entry is a marker and its text."""
+        if backend:
+            self.entries.append([self._v[Mark.BACKEND], *self._v.words(backend)])
         self.heard: list[int] = []
         self.reply: list[int] | None = None
         """The entry that is being spoken."""
@@ -43,6 +47,8 @@ class Context:
         """The entry that the action channel is in the middle of."""
         self.waiting = 0
         """Calls whose results have not come."""
+        self.answered = False
+        """Whether this block began a reply or a call."""
         self._shown = 0
         self._frames: tuple[bytes, ...] = ()
         self._sound: list[Item] = []
@@ -52,7 +58,7 @@ class Context:
         self.entries.append(tokens)
 
     def open_block(self, heard: list[int], frames: tuple[bytes, ...]) -> None:
-        self.heard, self._frames, self._sound = heard, frames, []
+        self.heard, self._frames, self._sound, self.answered = heard, frames, [], False
         self._show_reply()
 
     def close_block(self, quiet_ticks: int) -> None:
@@ -67,7 +73,7 @@ class Context:
 
     def start(self) -> None:
         self._settle()
-        self.reply, self._shown = [self._v[Mark.ASSISTANT]], 0
+        self.reply, self._shown, self.answered = [self._v[Mark.ASSISTANT]], 0, True
         self.entries.append(self.reply)
 
     def text(self) -> Slot:
@@ -100,13 +106,14 @@ class Context:
         if self.call:
             return Slot(self._through(self.call), self._v.plan_tokens)
         marks = [Mark.ACTION_END, Mark.PLAN, *([Mark.BACKCHANNEL] if self.reply and self.heard else [])]
+        marks += [Mark.OVERHEARD] if self.heard and self._overhears else []
         return Slot(self._block() + self._sound, [self._v[mark] for mark in marks])
 
     def act(self, token: int) -> None:
         mark = self._v.mark(token)
         if mark is Mark.PLAN:
             self._settle()
-            self.call = [token]
+            self.call, self.answered = [token], True
             self.entries.append(self.call)
         elif self.call:
             self.call.append(token)
@@ -114,13 +121,13 @@ class Context:
                 self.call, self.waiting = None, self.waiting + 1
         else:
             self._sound.append(token)
-            if mark is Mark.BACKCHANNEL:
+            if mark in DISMISSALS:
                 self.heard = []
 
     @property
-    def nodded(self) -> bool:
-        """Whether this block took the user's words for a backchannel."""
-        return self._v[Mark.BACKCHANNEL] in self._sound
+    def dismissal(self) -> Mark | None:
+        """The label with which this block dropped the open words, if it did."""
+        return next((mark for mark in DISMISSALS if self._v[mark] in self._sound), None)
 
     def abandon_call(self) -> None:
         """Forget a call that will not end, and admit the failure in its place."""

@@ -19,7 +19,8 @@ from bothways.voices.phones import SILENT
 
 NOTE_MARKS: dict[NoteKind, Mark] = {kind: Mark[kind.upper()] for kind in get_args(NoteKind)}
 LONGEST_SIGNATURE = 120
-LABELS = (Mark.RESPONSE, Mark.INTERRUPT, Mark.BACKCHANNEL)
+LONGEST_NOTE = 256
+LABELS = (Mark.RESPONSE, Mark.INTERRUPT, Mark.BACKCHANNEL, Mark.OVERHEARD)
 
 
 @dataclass(frozen=True)
@@ -28,6 +29,8 @@ class Settings:
     """Action tokens in one block. The rest wait for the next."""
     words_ahead: int | None = 3
     """How far the text runs ahead of the sound. With None it is written one token a block."""
+    overhears: bool = True
+    """Whether the backbone may dismiss words as meant for someone else. One of format 1 was not taught to."""
 
 
 PAPER = Settings(action_budget=10, words_ahead=None)

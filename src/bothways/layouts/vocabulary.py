@@ -48,6 +48,9 @@ class Mark(enum.IntEnum):
     ASSISTANT_BEGIN = enum.auto()
     ASSISTANT_END = enum.auto()
     UNHEAR = enum.auto()
+    # From model format 2: the label for words meant for someone else, and that there is a back end.
+    OVERHEARD = enum.auto()
+    BACKEND = enum.auto()
 
 
 class Vocabulary:

@@ -18,6 +18,7 @@ from bothways.clock import BLOCK_S
 from bothways.model import Model
 from bothways.server.guard import is_loopback, may_talk
 from bothways.server.live import Reply, Session, error
+from bothways.tools.backend import Backend
 from bothways.tools.tool import Tool
 
 LARGEST_MESSAGE = 4 << 20
@@ -28,7 +29,13 @@ IDLE_S = 300
 SEND_WITHIN_S = 10
 
 
-def create_app(model: Model, tools: Sequence[Tool] | None = None, key: str | None = None, calls: int = 2) -> Starlette:
+def create_app(
+    model: Model,
+    tools: Sequence[Tool] | None = None,
+    key: str | None = None,
+    calls: int = 2,
+    backend: Backend | None = None,
+) -> Starlette:
     engine = ThreadPoolExecutor(1, "engine")
     slots = asyncio.Semaphore(calls)
 
@@ -43,7 +50,7 @@ def create_app(model: Model, tools: Sequence[Tool] | None = None, key: str | Non
                 await connection.close(1013)
                 return
             async with slots:
-                await _converse(connection, Session(model, tools), engine)
+                await _converse(connection, Session(model, tools, backend), engine)
             await connection.close()
 
     page = StaticFiles(directory=Path(__file__).parent / "page", html=True)

@@ -17,6 +17,7 @@ from bothways.clock import BLOCK_S, VOICE_RATE
 from bothways.engine.call import Call, Event
 from bothways.model import Model
 from bothways.server import protocol
+from bothways.tools.backend import Backend
 from bothways.tools.tool import Tool, parse_tools
 
 Reply = dict[str, Any]
@@ -34,8 +35,8 @@ def error(code: str, message: str, cause: object = None, kind: str = "invalid_re
 
 
 class Session:
-    def __init__(self, model: Model, tools: Sequence[Tool] | None) -> None:
-        self._model, self._tools = model, tools
+    def __init__(self, model: Model, tools: Sequence[Tool] | None, backend: Backend | None = None) -> None:
+        self._model, self._tools, self._backend = model, tools, backend
         self.call: Call | None = None
         self.closed = False
         self.received = 0
@@ -91,6 +92,7 @@ class Session:
             instructions=config.instructions or "",
             rate=rate,
             eagerness=config.speech_eagerness,
+            backend=self._backend,
             remote_tools=remote,
             seed=uuid.uuid4().int % 2**32,
         )

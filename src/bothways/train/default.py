@@ -1,4 +1,4 @@
-"""The recipe for every weight that ships: voicing, ear, backbone and the table of drafts.
+"""The recipe for every weight that ships: voicing, ear, endings, backbone and the table of drafts.
 
 Each stage writes its file when it ends and is skipped if that exists, so the same command resumes a killed run.
 """
@@ -15,7 +15,9 @@ import numpy as np
 from tqdm import tqdm
 
 from bothways import bases, compiled
+from bothways.audio import Resampler
 from bothways.card import Card
+from bothways.clock import EAR_RATE, Audio
 from bothways.data.acoustics import Acoustics
 from bothways.data.corpus import Clip, clips
 from bothways.data.hearing import SimulatedEar
@@ -27,9 +29,10 @@ from bothways.ears.reader import Reader
 from bothways.ears.whisper import Ear
 from bothways.layouts.sla import Layout, Settings
 from bothways.layouts.vocabulary import Vocabulary
-from bothways.train import backbone, ear, voicing
+from bothways.train import backbone, ear, ending, voicing
 from bothways.train.lessons import Lesson, lessons
 from bothways.train.loop import Budget
+from bothways.voices.piper import load_voice
 from bothways.weights import load_adapter, write_atomically
 
 SPEECH = {
@@ -42,17 +45,22 @@ SPEECH = {
     "fsdd": 0.05,
 }
 """The share of the ear's crops that comes from each set."""
-TIME = {"teacher": 0.07, "ear": 0.1, "voicing": 0.03, "traces": 0.02, "backbone": 0.78}
+TIME = {"teacher": 0.07, "ear": 0.1, "voicing": 0.03, "ending": 0.02, "traces": 0.02, "backbone": 0.76}
 """The share of the budget that goes to each stage."""
 DRAFT_DIALOGUES = 6000
 
 
 class Recipe:
-    """With `start`, a model folder, its hearing is kept and its backbone is trained further for the whole budget."""
+    """With `start`, a model folder, its hearing is kept and its backbone is trained further.
+
+    What a model of an older format lacks is trained too.
+    """
 
     def __init__(self, corpus: Path, out: Path, budget: Budget, start: Path | None = None, card: Card | None = None):
         self.corpus, self.out, self.work, self.start, self._budget = corpus, out, out / "work", start, budget
-        self.card = Card.read(start) if start else card or Card()
+        card = Card.read(start) if start else card or Card()
+        self._kept = () if not start else ("ear",) if card.format == 1 else ("ear", "voicing", "ending")
+        self.card = card.model_copy(update={"format": Card().format})
         self.speech = [(share, found) for name, share in SPEECH.items() if (found := clips(corpus, name))]
         if not self.speech:
             raise ValueError(f"{corpus} has no speech to train on: expected speech/<set>/manifest.jsonl for one of "
@@ -63,9 +71,10 @@ class Recipe:
 
     def run(self) -> None:
         self.work.mkdir(parents=True, exist_ok=True)
-        for name, stage in (("ear", self._ear), ("voicing", self._voicing), ("backbone", self._backbone)):
+        stages = {"ear": self._ear, "voicing": self._voicing, "ending": self._ending, "backbone": self._backbone}
+        for name, stage in stages.items():
             if not (file := self.out / f"{name}.safetensors").exists():
-                if self.start and name != "backbone":
+                if self.start and name in self._kept:
                     write_atomically(file, (self.start / file.name).read_bytes())
                 else:
                     stage(file)
@@ -82,7 +91,25 @@ class Recipe:
 
     def _voicing(self, file: Path) -> None:
         speech = [clip for _, found in self.speech for clip in found[:1500]]
-        voicing.train(speech, self.acoustics, self.budget("voicing"), self.work, file)
+        start = self.start / file.name if self.start else None
+        voicing.train(speech, self.acoustics, self.budget("voicing"), self.work, file, start)
+
+    def _ending(self, file: Path) -> None:
+        ending.train(self._reader(), self._utterances(), self.acoustics, self.budget("ending"), file)
+
+    def _utterances(self) -> Iterator[Audio]:
+        """Recordings of whole sentences and, since few of those ask for anything, requests in the model's own voice."""
+        rng, voice, mixture = random.Random(0), load_voice(self.card.voice, compiled.session_options()), Mixture(None)
+        shares, sets = zip(*self.speech[:5], strict=True)
+        while True:
+            if rng.random() < 0.15:
+                sound = voice.speak(" ".join(mixture.script(rng).exchanges[0].user.split()[-10:]))[0]
+                yield Resampler(100 * rng.randint(160, 280), EAR_RATE).push(sound)
+            else:
+                yield rng.choice(rng.choices(sets, np.sqrt(shares).tolist())[0]).load()
+
+    def _reader(self) -> Reader:
+        return Reader(compiled.ear(self.whisper, self.out / "ear.safetensors"), compiled.session_options())
 
     def _backbone(self, file: Path) -> None:
         mixture, layout = Mixture(self.corpus, self.traces()), self.layout
@@ -92,7 +119,7 @@ class Recipe:
             varied = Layout(
                 layout.vocabulary, Settings(rng.choice([10, 20, self.card.action_budget, self.card.action_budget]))
             )
-            drawn = timed(varied, mixture.script(rng), rng)
+            drawn = timed(varied, mixture.script(rng), rng, mixture.sentences)
             return lessons(varied, drawn, SimulatedEar(drawn, mixture.confusions, rng), rng)
 
         count = DRAFT_DIALOGUES if self._budget.steps is None else min(DRAFT_DIALOGUES, 50 * self._budget.steps)
@@ -102,7 +129,7 @@ class Recipe:
 
     def traces(self) -> list[Trace]:
         if not (file := self.work / "traces.json").exists():
-            reader = Reader(compiled.ear(self.whisper, self.out / "ear.safetensors"), compiled.session_options())
+            reader = self._reader()
             weights, budget = load_adapter(self.out / "voicing.safetensors"), self.budget("traces")
             short: list[Clip] = [c for _, found in self.speech[:4] for c in found if 1.5 < c.seconds < 7]
             random.Random(0).shuffle(short)

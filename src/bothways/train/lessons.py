@@ -32,7 +32,7 @@ class Lesson:
 
 
 def lessons(layout: Layout, dialogue: Dialogue, ear: SimulatedEar, rng: random.Random) -> Iterator[Lesson]:
-    v, context, cues = layout.vocabulary, Context(layout, dialogue.tools), ear.cues
+    v, context, cues = layout.vocabulary, Context(layout, dialogue.tools, dialogue.backend), ear.cues
     blocks = layout.blocks(dialogue)
     changes, actions_due = _due(dialogue)
     replies = {block_at(reply.start): reply for reply in dialogue.assistant}
@@ -57,18 +57,18 @@ def lessons(layout: Layout, dialogue: Dialogue, ear: SimulatedEar, rng: random.R
                 yield from _had_it_waited(layout, context, cues, rng)
             context.start()
         for token in block.text:
-            if reply.due is not None:
+            if reply.due is not None and not reply.dictated:
                 yield Lesson(context.text(), token)
             context.write(token)
         context.sound(v[anchor], block.speech)
 
-        asked = anchor is Mark.START or (drawn and rng.random() < (0.8 if context.reply else 0.2))
+        asked = anchor is Mark.START or (drawn and rng.random() < _action_share(context, cues, layout))
         yield from _actions(layout, context, block, actions_due.get(index), asked)
         if context.reply and index + 1 not in stops and not (index + 1 < len(blocks) and blocks[index + 1].speaking):
             context.finish()
         context.close_block(cues.quiet)
         if cues.reading and not context.heard:
-            ear.settle()
+            ear.settle(context.answered)
 
 
 def _had_it_waited(layout: Layout, context: Context, cues: Cues, rng: random.Random) -> Iterator[Lesson]:
@@ -78,7 +78,7 @@ def _had_it_waited(layout: Layout, context: Context, cues: Cues, rng: random.Ran
     """
     later, frames = copy.copy(cues), cues.frames()
     while later.quiet < WAITED_TICKS:
-        later.hear([False] * TICKS_PER_BLOCK, talking=False)
+        later.hear([False] * TICKS_PER_BLOCK, [0] * TICKS_PER_BLOCK, talking=False)
         later.unread = 0
         context.open_block(context.heard, later.frames())
         if rng.random() < _share(context, later, layout):
@@ -94,7 +94,7 @@ def _actions(layout: Layout, context: Context, block: Block, due: Mark | None, a
         if context.call:
             if mark is not Mark.CALL_END:
                 yield Lesson(slot, token, CALL_WEIGHT)
-        elif mark is Mark.PLAN or (asked and token in slot.among):
+        elif asked and token in slot.among:
             yield Lesson(slot, token, CHOICE_WEIGHT)
         context.act(token)
         asked, due = asked or mark is Mark.CALL_END, None
@@ -112,7 +112,7 @@ def _due(dialogue: Dialogue) -> tuple[set[int], dict[int, Mark]]:
         if reply.stop_due is not None:
             changes.update(range(block_at(reply.stop_due), block_at(reply.end) + (reply.stop is not None)))
     return changes, {
-        index: Mark.BACKCHANNEL if action.arguments is None else Mark.PLAN
+        index: Mark[action.name.upper()] if action.arguments is None else Mark.PLAN
         for action in dialogue.actions
         if action.due is not None
         for index in range(block_at(action.due), block_at(action.t))
@@ -121,16 +121,35 @@ def _due(dialogue: Dialogue) -> tuple[set[int], dict[int, Mark]]:
 
 def _share(context: Context, cues: Cues, layout: Layout) -> float:
     """The chance that a block is trained on."""
-    last = layout.vocabulary.mark(context.entries[-1][0]) if context.entries else None
+    if _goes_on(cues):
+        return 0.7
     if context.reply:
-        if context.heard or cues.quiet < 4:
-            return 0.45
+        if context.heard:
+            return 0.3 if cues.quiet < 2 else 0.7 if cues.quiet < 12 else 0.3
+        if cues.quiet < 4 or _last(context, layout) is Mark.RESULT:
+            return 0.2
         return SILENCE_SHARE if cues.talking < 24 else SILENCE_SHARE / 10
     if context.heard:
-        return SILENCE_SHARE / 2 if cues.quiet < 2 else 0.6 if cues.quiet < 12 else 0.25 if cues.quiet < 28 else 0.1
-    if last in (Mark.RESULT, Mark.TYPED, Mark.PROMPT, Mark.PLAN):
+        return SILENCE_SHARE / 2 if cues.quiet < 2 else 0.7 if cues.quiet < 12 else 0.2 if cues.quiet < 28 else 0.06
+    if _last(context, layout) in (Mark.RESULT, Mark.TYPED, Mark.PROMPT, Mark.PLAN):
         return 0.35
     return SILENCE_SHARE / 4
+
+
+def _action_share(context: Context, cues: Cues, layout: Layout) -> float:
+    """The chance that a drawn block's action channel is trained on too."""
+    if _goes_on(cues) or (_last(context, layout) is Mark.RESULT and not context.heard):
+        return 1
+    return 0.8 if context.reply else 0.5 if context.heard else 0.1
+
+
+def _goes_on(cues: Cues) -> bool:
+    """Whether a second request may have just begun. Such blocks are rare, so more of them are drawn."""
+    return cues.quiet < 8 and not {"and", "then", "also"}.isdisjoint(cues.reading.split()[2:][-2:])
+
+
+def _last(context: Context, layout: Layout) -> Mark | None:
+    return layout.vocabulary.mark(context.entries[-1][0]) if context.entries else None
 
 
 def _said(reply: Reply, until: float) -> str:

@@ -1,0 +1,36 @@
+"""The text of a reply, kept just ahead of its sound."""
+
+from bothways.engine.decoder import Decoder
+from bothways.engine.delegation import Delegation
+from bothways.layouts.folded import Context
+from bothways.layouts.vocabulary import Mark, Vocabulary
+from bothways.voices.speech import Speech
+
+LONGEST_REPLY = 320
+"""Tokens after which a reply ends with its sentence, or at the latest 40 tokens on."""
+
+
+def compose(v: Vocabulary, context: Context, speech: Speech, decoder: Decoder) -> None:
+    """The backbone's own words."""
+    end, pending = v[Mark.END], []
+    while speech.wants_text and (reply := context.reply):
+        enough = len(reply) > LONGEST_REPLY + (0 if v.decode(reply[-1:]).endswith(tuple(".!?")) else 40)
+        context.write(token := end if enough else decoder.sample(context.text(), reply))
+        # A character may take several tokens.
+        pending.append(token)
+        if token == end:
+            speech.end()
+        elif not (text := v.decode(pending)).endswith("\ufffd"):
+            speech.write(text)
+            pending = []
+
+
+def take_down(v: Vocabulary, context: Context, speech: Speech, source: Delegation) -> None:
+    """A back end's words, as far as they have come. The backbone reads them as its own."""
+    while speech.wants_text and source.has_words:
+        speech.write(f"{(word := source.next_word())} ")
+        for token in v.words(word) if len(context.reply or ()) < LONGEST_REPLY else ():
+            context.write(token)
+    if speech.wants_text and source.is_spent:
+        speech.end()
+        context.write(v[Mark.END])
