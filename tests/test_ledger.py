@@ -213,4 +213,4 @@ def test_remote_results_are_taken_once():
 
 def test_the_shortlist_finds_a_tool_among_many():
     tools = [*(Tool(f"get_report_{n}", "Get a report") for n in range(500)), Tool("waterPlants", "Water the garden")]
-    assert Shortlist(tools).matching("get the plants some water")[0] == "waterPlants() Water the garden"
+    assert Shortlist(tools).matching("get the plants some water")[0].signature == "waterPlants() Water the garden"

@@ -9,6 +9,8 @@ from bothways.bases import ModelError
 
 DEFAULT_MODEL = Path(__file__).parent / "default"
 FILES = ("ear.safetensors", "voicing.safetensors", "backbone.safetensors", "drafts.npy")
+TOOLS = "tools.json"
+"""In a folder that `teach` wrote: the tools that it offers in place of the home's."""
 ENDING = "ending.safetensors"
 """Format 2 adds this file. Its backbone also knows overheard speech and a back end."""
 

@@ -6,14 +6,14 @@ from typing import Any
 
 from bothways import bases, compiled
 from bothways.backbone.runner import Backbone
-from bothways.card import ENDING, Card, model_folder
+from bothways.card import ENDING, TOOLS, Card, model_folder
 from bothways.ears.reader import Reader
 from bothways.engine.call import Call
 from bothways.engine.decoder import Drafter
 from bothways.layouts.sla import Layout, Settings
 from bothways.layouts.vocabulary import Vocabulary
 from bothways.tools.grammar import CallGrammar
-from bothways.tools.tool import Tool
+from bothways.tools.tool import Tool, load_tools
 from bothways.voices.piper import load_voice
 from bothways.weights import load_adapter
 
@@ -21,6 +21,8 @@ from bothways.weights import load_adapter
 class Model:
     def __init__(self, folder: Path, threads: int | None = None) -> None:
         self.card = card = Card.read(folder)
+        self.tools = load_tools(folder / TOOLS) if (folder / TOOLS).exists() else None
+        """Those that it was taught, if any."""
         options = compiled.session_options(threads)
         whisper, language = (bases.transformer(repo).folder() for repo in (card.ear, card.backbone))
         self.backbone = Backbone(compiled.backbone(language, folder / "backbone.safetensors"), options)
@@ -35,10 +37,10 @@ class Model:
         self.drafter = Drafter(folder / "drafts.npy")
 
     def call(self, tools: Sequence[Tool] | None = None, **options: Any) -> Call:
-        """Open a conversation. `tools` replace the simulated home's, and `options` are those of `Call`."""
-        return Call(self, tools, **options)
+        """Open a conversation. `tools` replace the taught ones or the home's, and `options` are those of `Call`."""
+        return Call(self, self.tools if tools is None else tools, **options)
 
 
 def load(model: str | Path = "default", threads: int | None = None) -> Model:
-    """The model that ships with the package, or a folder that `bothways train` wrote."""
+    """The model that ships with the package, or a folder that `bothways train` or `bothways teach` wrote."""
     return Model(model_folder(model), threads)

@@ -5,11 +5,13 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from bothways.dialogue import Action
+from bothways.engine.call_writer import CallWriter
 from bothways.engine.decoder import Decoder
+from bothways.engine.toolbox import Toolbox
 from bothways.layouts.folded import Context
 from bothways.layouts.sla import LABELS, Layout
 from bothways.layouts.vocabulary import Mark
-from bothways.tools.grammar import CallGrammar, CallMatcher
+from bothways.tools.grammar import CallGrammar
 from bothways.tools.ledger import Ledger
 
 LONGEST_PLAN = 8
@@ -17,15 +19,22 @@ LONGEST_CALL = 200
 
 
 class ActionChannel:
+    """With a `toolbox`, calls to the application's own tools are held to what was said."""
+
     def __init__(
-        self, layout: Layout, grammar: CallGrammar, context: Context, decoder: Decoder, ledger: Ledger
+        self,
+        layout: Layout,
+        grammar: CallGrammar,
+        context: Context,
+        decoder: Decoder,
+        ledger: Ledger,
+        toolbox: Toolbox | None = None,
     ) -> None:
         self._layout, self._v, self._grammar = layout, layout.vocabulary, grammar
-        self._context, self._decoder, self._ledger = context, decoder, ledger
+        self._context, self._decoder, self._ledger, self._toolbox = context, decoder, ledger, toolbox
         self.labels: deque[Mark] = deque()
         """Labels that must follow a start or a stop, and have not been written yet."""
-        self._matcher: CallMatcher | None = None
-        self._forced: deque[int] = deque()
+        self._writer: CallWriter | None = None
         self._began = 0.0
 
     def write(self, t: float) -> Iterator[Action]:
@@ -34,7 +43,7 @@ class ActionChannel:
             call = self._context.call
             if call and len(call) >= LONGEST_CALL:
                 self._context.abandon_call()
-                self._matcher, self._forced = None, deque()
+                self._writer = None
                 return
             token = self._call_token() if call else self._choose()
             if (mark := self._v.mark(token)) is Mark.ACTION_END:
@@ -45,7 +54,7 @@ class ActionChannel:
             elif mark in LABELS:
                 yield self._layout.read_action([token], t)
             elif call and mark is Mark.CALL_END:
-                yield self._layout.read_action(call, self._began)
+                yield self._finish(call)
 
     def _choose(self) -> int:
         if self.labels:
@@ -58,19 +67,20 @@ class ActionChannel:
 
     def _call_token(self) -> int:
         slot = self._context.action()
-        if self._matcher is None:
-            begin = self._v[Mark.CALL_BEGIN]
-            token = begin if len(self._context.call or ()) > LONGEST_PLAN else self._decoder.best(slot)
-            if token == begin:
-                self._matcher = self._grammar.start(self._ledger.tools)
-            return token
-        if self._matcher.done:
-            self._matcher = None
-            return self._v[Mark.CALL_END]
-        # What the grammar fixes needs no pass of its own: it is fed with the next question.
-        self._forced = self._forced or deque(self._matcher.forced())
-        token = (
-            self._forced.popleft() if self._forced else self._decoder.best(replace(slot, among=self._matcher.allowed()))
-        )
-        self._matcher.accept(token)
+        if self._writer:
+            return self._v[Mark.CALL_END] if self._writer.done else self._writer.next(slot)
+        begin = self._v[Mark.CALL_BEGIN]
+        token = begin if len(self._context.call or ()) > LONGEST_PLAN else self._decoder.best(slot)
+        if token == begin:
+            self._writer = CallWriter(self._v, self._grammar, self._decoder, self._ledger.tools, self._toolbox)
         return token
+
+    def _finish(self, call: list[int]) -> Action:
+        """The call as it will run, which is also how it is remembered."""
+        assert self._writer
+        written = self._layout.read_action(call, self._began)
+        action = replace(written, arguments=self._writer.kept(written.arguments or {}))
+        if action != written:
+            call[:] = self._layout.action(action)
+        self._writer = None
+        return action

@@ -20,12 +20,13 @@ from bothways.engine.decoder import Decoder
 from bothways.engine.delegation import Delegation
 from bothways.engine.errands import Errands, Event
 from bothways.engine.memory import LONGEST_PINNED, Memory
+from bothways.engine.toolbox import Toolbox
 from bothways.engine.writer import compose, take_down
 from bothways.layouts.folded import Context
 from bothways.layouts.sla import LONGEST_NOTE
 from bothways.layouts.vocabulary import Mark
 from bothways.tools.home import Home
-from bothways.tools.shortlist import Shortlist
+from bothways.tools.shortlist import SHORTLIST, Shortlist
 from bothways.tools.tool import Tool
 from bothways.voices.speech import Speech
 
@@ -80,10 +81,11 @@ class Call:
         self._seed, self._start_above = seed, model.card.start_above[eagerness]
         self.home = Home(now) if tools is None else None
         """The simulated home, unless other tools replace it."""
-        self._shortlist = None if tools is None else Shortlist(tools)
+        shortlist = None if tools is None else Shortlist(tools)
         self._resampler, self._input = Resampler(rate, EAR_RATE), np.zeros(0, np.float32)
-        self._ear = Ear(model.reader, model.voicing, model.ending, senses)
-        signatures = self._shortlist.always if self._shortlist else ()
+        reader = model.reader.expecting(shortlist.phrases) if shortlist else model.reader
+        self._ear = Ear(reader, model.voicing, model.ending, senses)
+        signatures = shortlist.always if shortlist else ()
         self._context = Context(
             self._layout, signatures, ("all" if backend.everything else "hard") if backend else None
         )
@@ -92,7 +94,10 @@ class Call:
         self._ledger = self._errands.ledger
         self._decoder = Decoder(model.backbone, model.drafter, seed)
         self._memory = Memory(self._v, self._context, self._decoder.cache)
-        self._actions = ActionChannel(self._layout, model.grammar, self._context, self._decoder, self._ledger)
+        self._toolbox = Toolbox(self._layout, self._context, shortlist) if shortlist else None
+        self._actions = ActionChannel(
+            self._layout, model.grammar, self._context, self._decoder, self._ledger, self._toolbox
+        )
         self._speech: Speech | None = None
         self._dictation: Delegation | None = None
         self._notes: deque[list[int]] = deque()
@@ -205,16 +210,16 @@ class Call:
         if self.home and (news := self.home.news()):
             self.prompt(news)
         while self._notes:
-            context.note(note := self._notes.popleft())
-            if note[0] == self._v[Mark.TYPED]:
-                self._ledger.hear(self._v.decode(note).strip())
+            if (note := self._notes.popleft())[0] == self._v[Mark.TYPED]:
+                self._ledger.hear(typed := self._v.decode(note).strip())
+                if self._toolbox:
+                    self._toolbox.show(typed, SHORTLIST)
+            context.note(note)
         if not cues.voiced and not cues.reading:
             self._heard_from = end_of(self.blocks - 1)
         self._ear.hear(block, talking=self._speech is not None)
-        if self._shortlist and not cues.steady:
-            for entry in map(self._layout.signature, self._shortlist.matching(cues.reading)):
-                if entry not in context.entries:
-                    context.note(entry)
+        if self._toolbox:
+            self._toolbox.show(cues.reading)
         self._memory.tidy(idle=False)
         context.open_block(self._v.words(cues.reading), cues.frames())
 

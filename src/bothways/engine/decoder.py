@@ -51,7 +51,7 @@ class Decoder:
         return weights / weights.sum()
 
     def best(self, slot: Slot) -> int:
-        return int(slot.among[int(self._text_logits(slot).argmax())])
+        return int(slot.among[int(self.text_logits(slot).argmax())])
 
     def sample(self, slot: Slot, written: Sequence[int]) -> int:
         """The next token of a reply that has `written` so far, and never one that would repeat a phrase of it.
@@ -60,7 +60,7 @@ class Decoder:
         """
         if len(written) == 1:
             return self.best(slot)
-        logits, among = self._text_logits(slot), np.asarray(slot.among)
+        logits, among = self.text_logits(slot), np.asarray(slot.among)
         if len(written) > 40:
             tail, span = list(written[-REPEAT_TOKENS:]), REPEAT_TOKENS
             repeats = [written[i + span] for i in range(len(written) - span) if written[i : i + span] == tail]
@@ -73,7 +73,7 @@ class Decoder:
         self._used.append(draft := self._drafter.extend(path))
         return draft
 
-    def _text_logits(self, slot: Slot) -> np.ndarray:
+    def text_logits(self, slot: Slot) -> np.ndarray:
         return self._backbone.logits(self.cache.hidden(slot.path, [self.draft(slot.path)]), slot.among)
 
     def close_block(self, keep: Sequence[Path]) -> None:
