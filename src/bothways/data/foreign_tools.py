@@ -1,197 +1,234 @@
 """Conversations about invented tools, renamed every time, so that a model learns to read a signature."""
 
-import gzip
-import json
 import random
 import re
-from collections import defaultdict
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from itertools import combinations
 from pathlib import Path
-from typing import Any
 
-from bothways.data.commands import side_request
+from bothways.data.families import (
+    Family,
+    Request,
+    Variant,
+    families,
+    identifier,
+    name_form,
+    name_words,
+    request,
+    variant,
+)
+from bothways.data.labelled import Labelled
+from bothways.data.outcomes import DONE, Outcome, failure, outcome
 from bothways.data.script import Exchange, Script, ToolUse
-from bothways.data.templates import SLOT, capitalized, expand, lines, load, sentence, spoken_number
-from bothways.tools.tool import Tool
+from bothways.data.templates import capitalized, expand, lines, load, sentence, uncapitalized
 
 REFUSAL = "Sorry, I can't do that."
-
-_SEGMENT = re.compile(r"\[([^\[\]]*\{(\w+)\}[^\[\]]*)\]")
-_SGD_SLOTS = {
-    "city": ("city", "location", "destination", "origin"),
-    "venue": ("restaurant_name", "hotel_name", "stylist_name"),
-    "title": ("movie_name", "title", "song_name", "album"),
-    "person": ("recipient_account_name", "artist", "directed_by"),
-}
-
-
-@dataclass(frozen=True)
-class _Argument:
-    name: str
-    required: bool
-    kind: str
-    schema: dict[str, Any]
+RESERVED = re.compile(
+    r"coffee|caf[eé]|latte|espresso|cappuccino|mocha|starbucks|aquarium|telescope|golf|boat|marina|kiln|potter[yi]"
+    r"|\bbee(s|hive|keep)|\bski(s|ing)?\b|3d print|forklift|sauna|bowling|museum",
+    re.I,
+)
+"""Domains that no script mentions, so that the benchmark's tools are strangers."""
+LABELLED_SHARE = 0.46
+"""Of the single requests that are met or refused."""
+LONGEST_BYSTANDER = 110
+"""Characters in the signature of a tool that is on offer but not used."""
+_STATEMENT = re.compile(r"(^|, )(my|the|that's|we're|today|I'm (?!looking)|I (?!want|need|would))\b", re.I)
+"""A request that is one only if its tool is on offer."""
 
 
 @dataclass(frozen=True)
-class _Variant:
-    """One family of `foreign_tools.toml`, with its names chosen."""
+class _Episode:
+    exchanges: tuple[Exchange, ...]
+    offered: tuple[Variant, ...]
+    unmet: Variant | None = None
+    """A tool that was asked for, so nothing like it may be on offer."""
 
-    family: dict[str, Any]
-    thing: str
-    plan: str
-    arguments: dict[str, _Argument]
-    """By slot, in schema order."""
-    tool: Tool
+
+_Kind = Callable[[str, random.Random], _Episode]
 
 
 class ForeignTools:
     def __init__(self, corpus: Path | None) -> None:
-        """With a `corpus`, names of places, people and titles also come from the train split of its `text/sgd`."""
-        self._families: list[dict[str, Any]] = load("foreign_tools")["family"]
-        self._names = _sgd_names(corpus / "text" / "sgd" / "data.jsonl.gz") if corpus else {}
+        """With a `corpus`, about a third of the requests are people's own, from its train splits."""
+        self._families = families(*(f"foreign_tools{part}" for part in ("", "_work", "_things", "_life", "_orders")))
+        self._weights = [family.get("weight", 1) for family in self._families]
+        self._labelled = Labelled(corpus)
 
     def script(self, rng: random.Random) -> Script:
-        *offered, absent = self._variants(rng.choices((1, 2, 3, 4), (30, 38, 24, 8))[0] + 1, rng)
-        exchanges: list[Exchange] = []
-        for _ in range(rng.choices((1, 2), (80, 20))[0]):
-            if rng.random() >= 0.22:
-                exchanges += self._use(rng.choice(offered), rng)
-            elif rng.random() < 0.4 and not any(variant.family.get("home") for variant in offered):
-                exchanges.append(Exchange(side_request(rng).user, REFUSAL))
-            else:
-                exchanges.append(Exchange(self._use(absent, rng)[0].user, REFUSAL))
-        return Script(tuple(exchanges), tools=tuple(variant.tool.signature for variant in offered))
+        shares = {self._plain: 66, self._incomplete: 8, self._unmet: 10, self._talk: 4, self._two: 8, self._chain: 4}
+        return self._script(rng.choices(list(shares), list(shares.values()), k=1 + (rng.random() < 0.25)), rng)
 
-    def _variants(self, count: int, rng: random.Random) -> list[_Variant]:
-        """Distinct tools, often on one topic, so that the choice between them takes reading."""
-        variants: list[_Variant] = []
-        while len(variants) < count:
-            topic = rng.choice(variants).family["topic"] if variants and rng.random() < 0.35 else None
-            family = rng.choice([family for family in self._families if topic in (None, family["topic"])])
-            new = self._variant(family, rng)
-            if not any((old.family, old.thing) == (family, new.thing) or old.plan == new.plan for old in variants):
-                variants.append(new)
-        return variants
+    def aside(self, rng: random.Random) -> Script:
+        """One exchange to be spoken over a long reply: a whole request, which a tool on offer may or may not meet."""
+        return self._script([self._unmet if rng.random() < 0.45 else self._plain], rng)
 
-    def _variant(self, family: dict[str, Any], rng: random.Random) -> _Variant:
-        thing = expand(family.get("each", ""), rng)
-        camel = rng.random() < 0.25
-        specs = lines(family.get("takes", ""))
-        if rng.random() < 0.4:
-            rng.shuffle(specs)
-        arguments = {}
-        for spec in specs:
-            head, kind = spec.split(": ")
-            names = head.rstrip("?").split("|")
-            optional = head.endswith("?")
-            if not (optional and rng.random() < 0.25):
-                name = _identifier(rng.choice(names).replace("@", thing), camel)
-                required = not optional or rng.random() < 0.15
-                arguments[names[0]] = _Argument(name, required, kind, self._schema(kind, rng))
-        parameters = {
-            "type": "object",
-            "properties": {argument.name: argument.schema for argument in arguments.values()},
-            "required": [argument.name for argument in arguments.values() if argument.required],
-        }
-        name = expand(family["name"].replace("@", thing), rng)
-        about = expand(family["about"].replace("@", thing), rng) if rng.random() < 0.92 else ""
-        plan = " ".join(name.split()[:3])
-        return _Variant(family, thing, plan, arguments, Tool(_identifier(name, camel), about, parameters))
+    def _script(self, kinds: list[_Kind], rng: random.Random) -> Script:
+        form, count = name_form(rng), rng.choices(range(1, 7), (32, 32, 21, 8, 4, 3))[0]
+        while True:
+            episodes = [kind(form, rng) for kind in kinds]
+            offered = [tool for episode in episodes for tool in episode.offered]
+            unmet = [episode.unmet for episode in episodes if episode.unmet]
+            if not _fit(offered, unmet):
+                continue
+            while len(offered) < count:
+                near = rng.choice(offered + unmet) if rng.random() < 0.5 else None
+                new = self._sibling(near, form, rng) if near else self._any(form, rng)
+                if len(new.tool.signature) <= LONGEST_BYSTANDER and _fit([*offered, new], unmet):
+                    offered.append(new)
+            rng.shuffle(offered)
+            exchanges = tuple(exchange for episode in episodes for exchange in episode.exchanges)
+            script = Script(exchanges, tools=tuple(tool.tool.signature for tool in offered))
+            if not RESERVED.search(repr(script)):
+                return script
 
-    def _schema(self, kind: str, rng: random.Random) -> dict[str, Any]:
-        if kind == "bool":
-            return {"type": "boolean"} if rng.random() < 0.6 else {"enum": ["on", "off"]}
-        if kind[0].isdigit():
-            return {"type": rng.choice(("integer", "integer", "number"))}
-        if kind == "<code>":
-            return {"type": rng.choice(("integer", "string"))}
-        if "," in kind and "<" not in kind and rng.random() < 0.8:
-            values = kind.split(", ")
-            chosen = rng.sample(values, rng.randint(2, min(4, len(values))))
-            return {"enum": [value.replace(" ", "_") for value in chosen] if rng.random() < 0.5 else chosen}
-        return {"type": "string"}
+    def _any(self, form: str, rng: random.Random) -> Variant:
+        return variant(rng.choices(self._families, self._weights)[0], form, rng)
 
-    def _value(self, argument: _Argument, rng: random.Random) -> tuple[str, Any]:
-        """What is said for an argument, and its value."""
-        kind = argument.kind
-        if "enum" in argument.schema:
-            value = rng.choice(argument.schema["enum"])
-            return value.replace("_", " "), value
-        if kind == "bool":
-            return rng.choice((("on", True), ("off", False)))
-        if kind[0].isdigit():
-            number = rng.randint(*map(int, kind.split("-")))
-            return spoken_number(number, rng), number
-        names = self._names.get(kind.strip("<>"))
-        text = rng.choice(names) if names and rng.random() < 0.5 else expand(rng.choice(kind.split(", ")), rng)
-        return text, text if argument.schema["type"] == "string" else int(text)
+    def _sibling(self, tool: Variant, form: str, rng: random.Random) -> Variant:
+        """A tool that is easily taken for this one."""
+        topic = tool.family["topic"]
+        if "needs" in tool.family:
+            return self._labelled.request(form, rng, topic).variant
+        family = rng.choice([family for family in self._families if family["topic"] == topic] or self._families)
+        same = family is not tool.family and family.get("each") == tool.family.get("each") and rng.random() < 0.8
+        return variant(family, form, rng, tool.thing if same else "")
 
-    def _use(self, variant: _Variant, rng: random.Random) -> list[Exchange]:
-        """A request and its call, with a question between them if something required went unsaid."""
-        template = expand(rng.choice(lines(variant.family["say"])).replace("@", variant.thing), rng)
-        required = [slot for slot, argument in variant.arguments.items() if argument.required]
-        droppable = [slot for _, slot in _SEGMENT.findall(template) if slot in required]
-        missing = rng.choice(droppable) if droppable and rng.random() < 0.14 else None
-        values = {
-            slot: self._value(argument, rng)
-            for slot, argument in variant.arguments.items()
-            if argument.required or rng.random() < 0.5
-        }
-        said = {slot: spoken for slot, (spoken, _) in values.items() if slot != missing}
-        if said and rng.random() < 0.05:
-            slot = rng.choice(list(said))
-            if (slip := self._value(variant.arguments[slot], rng)[0]) != said[slot]:
-                said[slot] = f"{slip}, {expand('<repair>', rng)}, {said[slot]}"
-        template = _SEGMENT.sub(lambda segment: segment[1] if segment[2] in said else "", template)
-        user = sentence(" ".join(SLOT.sub(lambda slot: said[slot[1]], template).split()), rng)
-        arguments = {variant.arguments[slot].name: value for slot, (_, value) in values.items()}
-        ok, output, reply = _outcome(variant, rng)
-        calls = (ToolUse(variant.plan, variant.tool.name, arguments, ok, output),)
-        asks = "finds" in variant.family
-        if missing is None:
-            return [Exchange(user, reply, calls, asks)]
-        question = f"What {_words(variant.arguments[missing].name)} should I use?"
-        answer = expand("(||||||use|let's say|oh)", rng) + f" {values[missing][0]}"
-        return [Exchange(user, question), Exchange(capitalized(answer.strip()) + ".", reply, calls, asks)]
+    def _written(self, form: str, rng: random.Random, incomplete: bool = False) -> Request:
+        while not (made := request(self._any(form, rng), rng, incomplete)):
+            pass
+        return made
 
+    def _spoken(self, form: str, rng: random.Random) -> Request:
+        if self._labelled and rng.random() < LABELLED_SHARE:
+            made = self._labelled.request(form, rng)
+            return replace(made, text=capitalized(made.text))
+        made = self._written(form, rng)
+        return replace(made, text=sentence(made.text, rng))
 
-def _outcome(variant: _Variant, rng: random.Random) -> tuple[bool, dict[str, Any], str]:
-    """Whether the call worked, its output, and the reply that reports it."""
-    if rng.random() < 0.1:
-        error = expand("<failure>", rng)
-        return False, {"error": error}, f"Sorry, {error}."
-    looks_up = "finds" in variant.family
-    fields = lines(variant.family.get("finds") or variant.family.get("gives", ""))
-    if not fields or rng.random() < (0.06 if looks_up else 0.55):
-        return True, {"ok": True}, "Done."
-    camel = rng.random() < 0.15
-    output: dict[str, Any] = {}
-    for spec in fields[: rng.randint(1, 2)]:
-        key, value = (expand(part, rng) for part in spec.split(": "))
-        output[_identifier(key, camel)] = int(value) if value.isdigit() else value
-    facts = " and ".join(f"the {_words(key)} is {value}" for key, value in output.items())
-    return True, output, f"{'' if looks_up else 'Done. '}{capitalized(facts)}."
+    def _plain(self, form: str, rng: random.Random) -> _Episode:
+        made = self._spoken(form, rng)
+        return _Episode((_exchange(made.text, made, rng),), (made.variant,))
 
+    def _incomplete(self, form: str, rng: random.Random) -> _Episode:
+        made = self._written(form, rng, incomplete=True)
+        assert made.missing
+        answer = f"{expand('<answer>', rng)} {made.values[made.missing][0]}."
+        asked = Exchange(sentence(made.text, rng), _question(made.variant, made.missing))
+        return _Episode((asked, _exchange(capitalized(answer.strip()), made, rng)), (made.variant,))
 
-def _identifier(phrase: str, camel: bool) -> str:
-    first, *rest = phrase.split()
-    return first + "".join(word.title() if camel else f"_{word}" for word in rest)
+    def _unmet(self, form: str, rng: random.Random) -> _Episode:
+        while (made := self._spoken(form, rng)).variant.family.get("known") or _STATEMENT.search(made.text):
+            pass
+        return _Episode((Exchange(made.text, REFUSAL),), (), made.variant)
+
+    def _talk(self, form: str, rng: random.Random) -> _Episode:
+        if rng.random() < 0.2:
+            while not (made := self._written(form, rng)).text[0].islower() or made.variant.asks or not _brief(made):
+                pass
+            return _Episode((Exchange(f"{expand('<dont>', rng)} {made.text}.", "Okay, I won't."),), (made.variant,))
+        tool = variant(rng.choice([family for family in self._families if "talk" in family]), form, rng)
+        user, reply = rng.choice(lines(tool.family["talk"])).replace("@", tool.thing).split(" > ")
+        return _Episode((Exchange(expand(user, rng), reply),), (tool,))
+
+    def _two(self, form: str, rng: random.Random) -> _Episode:
+        while True:
+            first = self._written(form, rng)
+            tool = self._sibling(first.variant, form, rng) if rng.random() < 0.6 else self._any(form, rng)
+            tool = first.variant if len(first.values) > 1 and rng.random() < 0.2 else tool
+            second = request(tool, rng)
+            if not second or len(f"{first.text} {second.text}".split()) > 20 or first.variant.family.get("rambles"):
+                continue
+            if tool is not first.variant or (len(second.values) > 1 and first.arguments != second.arguments):
+                break
+        start = (
+            f"{expand('<polite>', rng)} {first.text}" if first.text[0].islower() and rng.random() < 0.3 else first.text
+        )
+        rest = second.text if re.match(r"I\b", second.text) else uncapitalized(second.text)
+        one, two = outcome(first, rng), outcome(second, rng)
+        calls = replace(_use(first, one), after_words=len(start.split())), _use(second, two)
+        user = (
+            f"{capitalized(start)}{rng.choice(('', ','))} {expand('(and|and|and|and then|and also|then)', rng)} {rest}."
+        )
+        exchange = Exchange(user, _both(one, two), calls, first.variant.asks or tool.asks)
+        return _Episode((exchange,), (first.variant,) if tool is first.variant else (first.variant, tool))
+
+    def _chain(self, form: str, rng: random.Random) -> _Episode:
+        """The first tool finds the value of the second's argument `link`."""
+        family = rng.choice(families("foreign_tools_chains"))
+        finder = variant({"topic": family["topic"], "rivals": family["rivals"]} | family["first"], form, rng)
+        tool = variant(family, form, rng)
+        link = family["takes"].split("|")[0]
+        spoken = finder.arguments | {slot: argument for slot, argument in tool.arguments.items() if slot != link}
+        while not (made := request(replace(tool, arguments=spoken), rng)):
+            pass
+        user, first = sentence(made.text, rng), replace(made, variant=finder)
+        if rng.random() < 0.1:
+            failed = failure(first, rng)
+            return _Episode((Exchange(user, failed.reply, (_use(first, failed),), tool.asks),), (finder, tool))
+        argument = tool.arguments[link]
+        text = expand(argument.kind, rng)
+        value = int(text) if argument.schema["type"] == "integer" else text
+        key = argument.name if rng.random() < 0.6 else identifier(expand(family["first"]["finds"], rng), form)
+        found = Outcome(True, {key: value} | (first.arguments if rng.random() < 0.5 else {}), "")
+        second = Request(tool, user, made.values | {link: (text, value)})
+        last = outcome(second, rng)
+        calls = _use(first, found), replace(_use(second, last), chained=True)
+        return _Episode((Exchange(user, last.reply, calls, tool.asks),), (finder, tool))
 
 
-def _words(identifier: str) -> str:
-    return re.sub(r"_|(?=[A-Z])", " ", identifier).lower()
+def _fit(offered: list[Variant], unmet: list[Variant]) -> bool:
+    """Whether each request has just the one right answer."""
+    if unmet and any(tool.family.get("broad") for tool in offered):
+        return False
+    return not any(_rivals(one, two) for one, two in combinations(offered + unmet, 2))
 
 
-def _sgd_names(path: Path) -> dict[str, list[str]]:
-    """Short, speakable slot values by word list, or nothing if the corpus lacks this set."""
-    if not path.exists():
-        return {}
-    found = defaultdict(set)
-    with gzip.open(path, "rt", encoding="utf-8") as file:
-        for dialogue in map(json.loads, file):
-            for turn in dialogue["turns"] if dialogue["split"] == "train" else ():
-                for slot, value in turn.get("slots", {}).items():
-                    if value != "dontcare" and re.fullmatch(r"[A-Za-z]{3,}( [A-Za-z]+){0,2}", value):
-                        found[slot].add(value.lower())
-    return {kind: sorted({value for slot in slots for value in found[slot]}) for kind, slots in _SGD_SLOTS.items()}
+def _rivals(one: Variant, two: Variant) -> bool:
+    if one.family is two.family:
+        return one.thing in two.thing or two.thing in one.thing or one.plan == two.plan or "alike" in one.family
+    return one.plan == two.plan or _overlaps(one.family, two.family) or _overlaps(two.family, one.family)
+
+
+def _overlaps(one: Family, two: Family) -> bool:
+    return two["topic"] in one.get("rivals", "").split()
+
+
+def _brief(made: Request) -> bool:
+    return (
+        len(made.values) < 2
+        and "," not in made.text
+        and not any(value is True or value is False for value in made.arguments.values())
+    )
+
+
+def _use(made: Request, result: Outcome) -> ToolUse:
+    return ToolUse(made.variant.plan, made.variant.tool.name, made.arguments, result.ok, result.output)
+
+
+def _exchange(user: str, made: Request, rng: random.Random) -> Exchange:
+    result = outcome(made, rng)
+    return Exchange(user, result.reply, (_use(made, result),), made.variant.asks)
+
+
+def _question(tool: Variant, slot: str) -> str:
+    argument = tool.arguments[slot]
+    name = name_words(argument.name)
+    for question, names in load("foreign_words")["questions"].items():
+        if name in lines(names):
+            return str(question).replace("@", name)
+    return f"Which {name}?" if {"enum", "items"} & argument.schema.keys() else f"What's the {name}?"
+
+
+def _both(one: Outcome, two: Outcome) -> str:
+    if one.reply.startswith(DONE) and two.reply.startswith(DONE):
+        return f"Both are done.{one.reply.removeprefix(DONE)}{two.reply.removeprefix(DONE)}"
+    parts = []
+    for which, result in ("first", one), ("second", two):
+        if not result.ok:
+            reason = result.reply.removeprefix("Sorry, ")
+            parts.append(f"The {which} one failed" + ("." if reason.startswith("that didn't") else f", as {reason}"))
+        else:
+            parts.append(result.reply.replace(DONE, f"The {which} one is done."))
+    return " ".join(parts)

@@ -1,7 +1,8 @@
 """Model-written sentence templates and word lists, and how they expand.
 
-A template is one line. `(a|b)` is a choice, `<name>` is an entry of a word list in `words.toml`, and `{name}` is a slot
-that the caller fills. One that starts in lower case is an imperative, which can follow "could you".
+A template is one line. `(a|b)` is a choice, `<name>` is an entry of a word list in `words.toml` or
+`foreign_words.toml`, and `{name}` is a slot that the caller fills. One that starts in lower case is an imperative,
+which can follow "could you".
 """
 
 import random
@@ -34,7 +35,7 @@ def lines(text: str) -> list[str]:
 
 @cache
 def words(name: str) -> list[str]:
-    return lines(load("words")[name])
+    return lines((load("foreign_words") | load("words"))[name])
 
 
 def expand(template: str, rng: random.Random) -> str:
