@@ -27,7 +27,10 @@ def synth(
 
 @app.command()
 def train(
-    recipe: Annotated[Literal["default"], Argument(metavar="RECIPE", help="'default' makes every shipped weight.")],
+    recipe: Annotated[
+        Literal["default", "sla-dpo"],
+        Argument(metavar="RECIPE", help="'default' makes every shipped weight; 'sla-dpo' tunes a model's timing."),
+    ],
     data: Corpus,
     out: Annotated[Path, Option(file_okay=False, help="Then works as --model. Run again to resume.")],
     minutes: Annotated[float, Option(min=0.1, help="The time budget.")] = 150,
@@ -37,11 +40,14 @@ def train(
 ) -> None:
     """Train a model on a CPU, or on a GPU if there is one."""
     from bothways.card import Card, model_folder
-    from bothways.train.default import Recipe
+    from bothways.train.default import PreferenceRecipe, Recipe
     from bothways.train.loop import Budget
 
+    kind = Recipe
+    if recipe == "sla-dpo":
+        kind, start, steps = PreferenceRecipe, start or "default", steps or 200
     if start and backbone:
         raise ValueError("--from keeps that model's backbone, so leave out --backbone")
     card = Card(backbone=backbone) if backbone else None
-    Recipe(data, out, Budget(60 * minutes, steps), model_folder(start) if start else None, card).run()
+    kind(data, out, Budget(60 * minutes, steps), model_folder(start) if start else None, card).run()
     typer.echo(f"Trained. Try it: bothways talk --model {out}")

@@ -28,7 +28,7 @@ class Timeline:
         self._dialogue = Dialogue()
         self._talker = Talker(rng, lambda texts: self.words("user", texts))
         self._pace = rng.uniform(0.7, 1.35)
-        self._room = rng.choices(["quiet", "company", "television", "echo"], [82, 9, 7, 2])[0]
+        self._room = rng.choices(["quiet", "company", "television", "echo"], [78, 12, 8, 2])[0]
         self._free = 0.0
         """When the user could next speak."""
         self._written = self._done = 0.0

@@ -52,6 +52,9 @@ class Row:
         return True
 
 
+Objective = Callable[[list[Row], random.Random], Losses]
+
+
 class Trainee(nn.Module):
     """The base model with an adapter, and embeddings for markers, speech tokens and cues."""
 
@@ -106,9 +109,9 @@ class Trainee(nn.Module):
         base: Tensor = self.model.embed_tokens(text.to(device()))
         return (base * is_text.to(base) + torch.from_numpy(counts).to(rows) @ rows).to(base)
 
-    def losses(self, rows: list[Row]) -> Losses:
+    def losses(self, rows: list[Row], hidden: Tensor | None = None) -> Losses:
         """Weighted cross-entropy, with the output head computed only for lessons, and only as far as they need."""
-        hidden = self([row.tree for row in rows]).flatten(0, 1)
+        hidden = (self([row.tree for row in rows]) if hidden is None else hidden).flatten(0, 1)
         placed = [(index * ROW + slot, lesson) for index, row in enumerate(rows) for slot, lesson in row.lessons]
         total, measured = torch.zeros((), device=device()), {}
         for name, is_choice in (("choices", True), ("text", False)):
@@ -140,13 +143,19 @@ def train(
     work: Path,
     out: Path,
     start: Path | None = None,
+    rate: float | None = None,
+    objective: Callable[[Trainee, Vocabulary], Objective] | None = None,
 ) -> None:
-    """`dialogue` draws one dialogue's lessons. `start` is an adapter to continue from, more gently."""
+    """`dialogue` draws one dialogue's lessons. `start` is an adapter to continue from, more gently.
+
+    `objective` makes a loss to use in place of the lessons' own.
+    """
     torch.manual_seed(0)
     model = Trainee(base, vocabulary, precision()).to(device())
     if start:
         lora.load(model, start)
     seed = start.read_bytes()[-64:].hex() if start else ""
+    other = objective(model, vocabulary) if objective else None
 
     def losses(step: int) -> Losses:
         rng = random.Random(f"{seed}{step}")
@@ -154,7 +163,7 @@ def train(
         for row in rows:
             while row.fill(dialogue(rng)):
                 pass
-        return model.losses(rows)
+        return other(rows, rng) if other else model.losses(rows)
 
-    fit(model, losses, 2e-4 if start else 6e-4, budget, work / "backbone.checkpoint")
+    fit(model, losses, rate or (3e-4 if start else 6e-4), budget, work / "backbone.checkpoint")
     lora.save(model, out)

@@ -8,8 +8,9 @@ import random
 import shutil
 import time
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from tqdm import tqdm
@@ -29,7 +30,7 @@ from bothways.ears.reader import Reader
 from bothways.ears.whisper import Ear
 from bothways.layouts.sla import Layout, Settings
 from bothways.layouts.vocabulary import Vocabulary
-from bothways.train import backbone, ear, ending, voicing
+from bothways.train import backbone, ear, ending, preference, voicing
 from bothways.train.lessons import Lesson, lessons
 from bothways.train.loop import Budget
 from bothways.voices.piper import load_voice
@@ -48,6 +49,7 @@ SPEECH = {
 TIME = {"teacher": 0.07, "ear": 0.1, "voicing": 0.03, "ending": 0.02, "traces": 0.02, "backbone": 0.76}
 """The share of the budget that goes to each stage."""
 DRAFT_DIALOGUES = 6000
+Lessons = Callable[[random.Random], Iterator[Lesson]]
 
 
 class Recipe:
@@ -82,7 +84,7 @@ class Recipe:
         shutil.rmtree(self.work)
 
     def budget(self, stage: str) -> Budget:
-        share = 0.97 if self.start and stage == "backbone" else TIME[stage]
+        share = 0.92 if self.start and stage == "backbone" else TIME[stage]
         return Budget(self._budget.seconds * share, self._budget.steps)
 
     def _ear(self, file: Path) -> None:
@@ -125,7 +127,12 @@ class Recipe:
         count = DRAFT_DIALOGUES if self._budget.steps is None else min(DRAFT_DIALOGUES, 50 * self._budget.steps)
         np.save(self.out / "drafts.npy", _usual_tokens(layout, mixture, count))
         start = self.start / file.name if self.start else None
-        backbone.train(self.language, layout.vocabulary, dialogue, self.budget("backbone"), self.work, file, start)
+        self._fit(dialogue, file, start)
+
+    def _fit(self, dialogue: Lessons, file: Path, start: Path | None, **options: Any) -> None:
+        backbone.train(
+            self.language, self.layout.vocabulary, dialogue, self.budget("backbone"), self.work, file, start, **options
+        )
 
     def traces(self) -> list[Trace]:
         if not (file := self.work / "traces.json").exists():
@@ -141,6 +148,13 @@ class Recipe:
             write_atomically(file, json.dumps([each for each in found if each]).encode())
         stored: list[Trace] = json.loads(file.read_bytes())
         return stored
+
+
+class PreferenceRecipe(Recipe):
+    """Timing DPO on the same dialogues."""
+
+    def _fit(self, dialogue: Lessons, file: Path, start: Path | None, **options: Any) -> None:
+        super()._fit(dialogue, file, start, rate=preference.RATE, objective=preference.objective)
 
 
 def _usual_tokens(layout: Layout, mixture: Mixture, dialogues: int) -> np.ndarray:
