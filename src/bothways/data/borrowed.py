@@ -9,9 +9,8 @@ from bothways.data.corpus import clips, records
 from bothways.data.script import Exchange
 from bothways.ears.whisper import plain
 
-UNSURE = "I'm not sure about that one, sorry."
 DOUBT = "... actually, I'm not sure."
-DOUBT_SHARE = 0.3
+DOUBT_SHARE = 0.33
 EMPTY_WORDS = frozenset(
     [
         "the",
@@ -56,15 +55,13 @@ CANNOT = {
     "I can't make bookings, sorry.": "book_flight book_hotel car_rental restaurant_reservation uber",
     "I can't check the weather, sorry. I'm not connected to the internet.": "weather",
     "I can't look that up, sorry. I'm not connected to the internet.": (
-        "exchange_rate flight_status travel_alert traffic directions distance how_busy restaurant_reviews order_status"
+        "exchange_rate flight_status travel_alert traffic how_busy restaurant_reviews order_status"
     ),
     "I can't make calls, sorry.": "make_call",
     "I can't send messages, sorry.": "text share_location",
     "I can't see your calendar, sorry.": "calendar calendar_update meeting_schedule schedule_meeting",
-    "I can't set alarms, sorry, but I can set a timer.": "alarm",
-    "I can't keep reminders, sorry, but I can set a timer.": "reminder reminder_update",
     "I can't place orders, sorry.": "order",
-    "I can't see your car, sorry.": "gas gas_type mpg tire_pressure last_maintenance",
+    "I can't look that up for your car, sorry.": "gas_type mpg last_maintenance",
 }
 NO_ORDERS = "That sounds good, but I can't take orders, sorry."
 ABOUT_ITSELF = re.compile(r"\b(I|I'\w+|my|me|we|we'\w+|our|too|user\w*)\b|[^\w .,'!?-]", re.IGNORECASE)
@@ -103,25 +100,24 @@ class Borrowed:
         ]
 
     @cached_property
-    def questions(self) -> list[tuple[str, str, bool]]:
-        """Trivia, the first sentence of the base model's own answer, and whether that is known to be right."""
-        firsts = (
-            (user, re.split(r"(?<=[a-z0-9]{2}[.!]) ", reply)[0], row["has_answer"])
-            for row, user, reply in self._replies
-            if "has_answer" in row
-        )
-        return [row for row in firsts if len(row[1].split()) < 22 and not ABOUT_ITSELF.search(row[1])]
+    def questions(self) -> list[tuple[str, str, str | None]]:
+        """Trivia, the first sentence of the base model's own answer, and that broken off unless known to be right."""
+        found = []
+        for row, user, reply in self._replies:
+            if "has_answer" not in row or ABOUT_ITSELF.search(reply):
+                continue
+            words = re.split(r"(?<=[a-z0-9]{2}[.!]) ", reply)[0].split()
+            known = {word[:4] for word in plain(user).split()}
+            is_old = [all(p in EMPTY_WORDS or p[:4] in known for p in plain(word).split()) for word in words]
+            if 2 <= (stem := [*is_old, False].index(False)) < len(words) < 22:
+                doubted = " ".join(words[:stem]).rstrip(",") + DOUBT
+                found.append((user, " ".join(words), None if row["has_answer"] else doubted))
+        return found
 
     def trivia(self, rng: random.Random) -> Exchange:
         """Some answers break off at their first new fact. The model then goes on only where it finds one likelier."""
-        user, reply, is_right = rng.choice(self.questions)
-        known, words = {word[:4] for word in plain(user).split()}, reply.split()
-        is_new = [not all(part in EMPTY_WORDS or part[:4] in known for part in plain(word).split()) for word in words]
-        if (stem := [*is_new, True].index(True)) < 2 or stem == len(words):
-            return Exchange(user, UNSURE)
-        if is_right or rng.random() > DOUBT_SHARE:
-            return Exchange(user, reply)
-        return Exchange(user, " ".join(words[:stem]).rstrip(",") + DOUBT)
+        user, reply, doubted = rng.choice(self.questions)
+        return Exchange(user, doubted if doubted and rng.random() < DOUBT_SHARE else reply)
 
     @cached_property
     def impossible(self) -> list[Exchange]:
