@@ -1,7 +1,8 @@
 // One call over the Live protocol.
+import { showHome } from "./home.js";
 import { Lanes } from "./lanes.js";
 import { Sound } from "./sound.js";
-import { $, extend, line, showHome, status } from "./view.js";
+import { $, extend, line, status } from "./view.js";
 
 const HELP = {
   NotAllowedError: "The microphone is blocked. Allow it from the icon in the address bar, then press Talk again.",
