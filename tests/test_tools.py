@@ -128,6 +128,109 @@ def house():
     return House()
 
 
+def flat(state, prefix=""):
+    if not isinstance(state, dict):
+        return {prefix[1:]: state}
+    return {path: leaf for key, value in state.items() for path, leaf in flat(value, f"{prefix}.{key}").items()}
+
+
+def test_there_are_fifty_tools_and_only_unlocking_needs_a_yes(house):
+    assert len(house.tools) == 50
+    assert all(found.description for found in house.tools.values())
+    assert [name for name, found in house.tools.items() if found.confirm] == ["unlock_door"]
+
+
+def test_each_tool_changes_what_it_names_and_nothing_else(house):
+    steps = [
+        ("set_blinds", {"state": "half", "room": "office"}, {"blinds.office": 50}),
+        ("set_fan", {"level": "up"}, {"air.fan": 3}),
+        ("set_fan", {"level": "high"}, {"air.fan": 7}),
+        ("set_ac", {"state": "on"}, {"air.ac": True}),
+        ("set_defrost", {"state": "on", "window": "rear"}, {"air.defrost.rear": True}),
+        ("set_recirculation", {"state": "on"}, {"air.recirculation": True}),
+        ("set_window", {"state": 30, "window": "front"}, {"windows.driver": 30, "windows.passenger": 30}),
+        ("set_window", {"state": "closed"}, {"windows.driver": 0, "windows.passenger": 0}),
+        ("set_sunroof", {"state": "open"}, {"sunroof": 100}),
+        ("set_trunk", {"state": "open"}, {"trunk": "open"}),
+        ("set_wipers", {"state": "fast"}, {"wipers": "fast"}),
+        ("set_headlights", {"state": "high beam"}, {"headlights": "high beam"}),
+        ("set_seat_heating", {"level": "on"}, {"seats.driver.heating": 2}),
+        ("set_seat_cooling", {"level": "low"}, {"seats.driver.heating": 0, "seats.driver.cooling": 1}),
+        ("move_seat", {"direction": "back", "seat": "passenger"}, {"seats.passenger.slide": -1}),
+        ("unlock_door", {"door": "car"}, {"locked.car": False}),
+        ("lock_door", {}, {"locked.car": True}),
+        ("play_radio", {"station": "98.5"}, {"music.query": "98.5", "music.playing": True}),
+        ("skip_song", {}, {"music.track": 2}),
+        ("previous_song", {}, {"music.track": 1}),
+        ("set_volume", {"level": "down"}, {"music.volume": 40}),
+        ("add_item", {"item": "eggs"}, {"shopping_list": ["eggs"]}),
+        ("add_item", {"item": "tea"}, {"shopping_list": ["eggs", "tea"]}),
+        ("remove_item", {"item": "Egg"}, {"shopping_list": ["tea"]}),
+        ("clear_list", {}, {"shopping_list": []}),
+        ("set_alarm", {"hour": 6, "minute": 30}, {"alarm": "6:30 AM"}),
+        ("cancel_alarm", {}, {"alarm": None}),
+        ("set_reminder", {"task": "stretch", "hour": 6}, {"reminders": [{"task": "stretch", "time": "6 PM"}]}),
+    ]
+    for name, arguments, changes in steps:
+        before = flat(house.home.state())
+        house(name, **arguments)
+        assert flat(json.loads(json.dumps(house.home.state()))) == before | changes, name
+
+
+def test_queries_read_the_state_and_leave_it(house):
+    house.home.fuel_percent, house.home.tires["rear left"] = 10, 28
+    house("unlock_door", door="back")
+    house("play_music", query="jazz")
+    before = house.home.state()
+    assert house("get_range") == {"percent": 10, "range": "40 miles"}
+    assert house("get_tire_pressure") == {"lowest": "rear left", "psi": 28}
+    assert house("get_tire_pressure", tire="front left") == {"tire": "front left", "psi": 35}
+    assert house("get_locks") == {"door": "back door", "state": "unlocked"}
+    assert house("get_locks", door="car") == {"door": "car", "state": "locked"}
+    assert house("get_song") == {"playing": "jazz"}
+    assert house("get_temperature") == {"degrees": 21}
+    assert house.home.state() == before
+
+
+def test_a_place_that_was_found_can_be_driven_to(house):
+    found = house("find_nearby", place="pharmacy")
+    assert found != house("find_nearby", place="bank")
+    house("navigate", destination=found["address"])
+    direct = house("get_arrival_time")
+    assert found["distance"] == f"{direct['miles']} miles"
+    assert direct["arrival"] == f"3:{5 + direct['minutes']:02} PM"
+    house("add_stop", place="the bank")
+    assert house.home.state()["route"]["stops"] == ["the bank"]
+    assert house("get_arrival_time")["minutes"] > direct["minutes"]
+    house("cancel_navigation")
+    assert house.home.state()["route"] is None
+
+
+@pytest.mark.parametrize(
+    ("arguments", "due"),
+    [
+        ({"hour": 7}, datetime(2026, 3, 3, 7)),
+        ({"hour": 4, "minute": 30}, datetime(2026, 3, 2, 16, 30)),
+        ({"hour": 3, "period": "pm"}, datetime(2026, 3, 3, 15)),
+        ({"hour": 12, "period": "am"}, datetime(2026, 3, 3, 0)),
+        ({"hour": 19}, datetime(2026, 3, 2, 19)),
+    ],
+)
+def test_the_alarm_rings_once_when_the_clock_next_shows_its_time(house, arguments, due):
+    time = house("set_alarm", **arguments)["alarm"]
+    house.now = due - timedelta(seconds=1)
+    assert house.home.news() is None
+    house.now = due
+    assert [house.home.news(), house.home.news()] == [f"This is your alarm. It's {time}.", None]
+
+
+def test_a_reminder_is_announced_once_if_it_has_a_time(house):
+    assert house("set_reminder", task="buy stamps") == {"reminder": "saved"}
+    assert house("set_reminder", task="stretch", in_minutes=10) == {"reminder": "set", "time": "3:15 PM"}
+    house.now += timedelta(days=1)
+    assert [house.home.news(), house.home.news()] == ["Here's your reminder: stretch.", None]
+
+
 def test_lights_change_one_room_or_all(house):
     assert house("set_lights", state="on", room="kitchen") == {"room": "kitchen", "lights": "on"}
     assert house("set_brightness", level="down", room="kitchen") == {"room": "kitchen", "percent": 80}
@@ -177,6 +280,18 @@ def test_outputs_can_be_spoken(house):
         ("skip_song", {}, "nothing is playing"),
         ("set_temperature", {"degrees": 40}, "that temperature is out of range"),
         ("set_volume", {"level": 150}, "that volume is out of range"),
+        ("set_fan", {"level": 8}, "that speed is out of range"),
+        ("set_window", {"state": 120}, "that position is out of range"),
+        ("set_seat_heating", {"level": -1}, "that level is out of range"),
+        ("set_alarm", {"hour": 7, "minute": 60}, "that time is out of range"),
+        ("set_reminder", {"task": "tea", "in_minutes": 10**12}, "that time is out of range"),
+        ("set_reminder", {"task": " "}, "there is nothing to remind you of"),
+        ("cancel_alarm", {}, "no alarm is set"),
+        ("remove_item", {"item": "milk"}, "that is not on the list"),
+        ("navigate", {"destination": ""}, "I need the name of a place"),
+        ("add_stop", {"place": "the bank"}, "no route is set"),
+        ("get_arrival_time", {}, "no route is set"),
+        ("get_song", {}, "nothing is playing"),
         ("calculate", {"a": 1, "operation": "divide", "b": 0}, "I can't divide by zero"),
     ],
 )
