@@ -18,7 +18,8 @@ from bothways.bench.player import Line, Player, Span, audible, backlog
 from bothways.clock import BLOCK_S, VOICE_BLOCK, VOICE_RATE, Audio
 from bothways.engine.call import Call, Event
 from bothways.model import Model
-from bothways.reply import open_call
+from bothways.reply import HOME_CLOCK, open_call
+from bothways.tools.home import Home
 from bothways.tools.tool import Tool
 
 Turn = tuple[Literal["user", "assistant"], str]
@@ -35,11 +36,17 @@ class Setup:
     instructions: str = ""
 
 
+def on_offer(tools: Sequence[Tool] | None) -> Sequence[Tool]:
+    """These tools, or else the built-in ones of a fresh home."""
+    return Home(lambda: HOME_CLOCK).tools() if tools is None else tools
+
+
 class Agent:
     name: str
     block = VOICE_BLOCK
     """The samples that it takes and gives at a time."""
     has_tools = True
+    has_labels = False
     real_time = False
     """Whether it runs by the wall clock, so that its compute is already in its sound and cannot be told apart."""
     preempts = False
@@ -51,6 +58,7 @@ class Agent:
 
 class Ours(Agent):
     name = "bothways"
+    has_labels = True
 
     def __init__(self, model: Model) -> None:
         self.model = model

@@ -12,24 +12,14 @@ from tqdm import tqdm
 from bothways.audio import Resampler, read_audio
 from bothways.bench import Figures, judge
 from bothways.bench.player import Player
-from bothways.clock import BLOCK_S, EAR_RATE, TICK_S, VOICE_RATE, Audio
-from bothways.data.acoustics import tick_levels_db, voiced_ticks
-from bothways.data.corpus import Clip, clips
+from bothways.bench.recorded import ORDERS, READ, WORDS, held_out, spoken_span
+from bothways.clock import BLOCK_S, EAR_RATE, VOICE_RATE, Audio
+from bothways.data.corpus import Clip
 from bothways.data.mixture import Mixture
 from bothways.model import Model
 from bothways.reply import open_call
 
 Case = TypeVar("Case")
-READ, ORDERS, WORDS = "common-voice-sample", "picovoice-orders", "speech-commands"
-
-
-def spoken_span(clip: Clip) -> tuple[float, float]:
-    """From the first word to the last, by level. Sounds too short or faint for a word, such as clicks, are left out."""
-    sound = clip.load()
-    levels, voiced = tick_levels_db(sound), np.flatnonzero(voiced_ticks(sound))
-    runs = np.split(voiced, np.flatnonzero(np.diff(voiced) > 1) + 1)
-    words = [run for run in runs if len(run) >= 5 and np.sort(levels[run])[-3] > np.percentile(levels, 97) - 17] or runs
-    return words[0][0] * TICK_S, (words[-1][-1] + 1) * TICK_S
 
 
 class Checks:
@@ -41,9 +31,7 @@ class Checks:
         return [cases[index * len(cases) // count] for index in range(count)]
 
     def _clips(self, name: str) -> list[Clip]:
-        if not (found := clips(self._corpus, name, held_out=True)):
-            raise ValueError(f"{self._corpus} has no speech/{name}/manifest.jsonl")
-        return found
+        return held_out(self._corpus, name)
 
     def _player(self, seed: int = 0) -> Player:
         return Player(open_call(self._model, seed=seed))

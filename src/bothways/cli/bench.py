@@ -1,13 +1,58 @@
 """`bothways bench`."""
 
-from typing import Annotated
+from pathlib import Path
+from typing import Annotated, Literal
 
 import typer
 from typer import Option
 
-from bothways.cli.options import Corpus, JsonFile, ModelName, load_model
+from bothways.cli.options import Corpus, JsonFile, ModelName, Seed, ToolsFile, load_model
 
 app = typer.Typer(help="Measure the model.", no_args_is_help=True)
+
+
+@app.command()
+def dialogue(
+    cases: Annotated[int | None, Option(min=1, help="This many in all, spread evenly over the scenarios.")] = None,
+    only: Annotated[list[str] | None, Option(metavar="NAME", help="A scenario to run. May be repeated.")] = None,
+    seed: Seed = 0,
+    split: Annotated[Literal["dev", "test"], Option(help="Tune on dev: it has other sentences and voices.")] = "test",
+    data: Annotated[
+        Path | None, Option(exists=True, file_okay=False, help="A corpus folder, to add real voices.")
+    ] = None,
+    own: Annotated[
+        Path | None, Option(exists=True, dir_okay=False, help="A JSONL file of your recordings and their calls.")
+    ] = None,
+    peers: Annotated[bool, Option("--peers", help="Also measure a cascade and a silence timer.")] = False,
+    url: Annotated[str | None, Option(help="Measure this Live-protocol server, in real time.")] = None,
+    api_key: Annotated[str | None, Option(envvar="BOTHWAYS_URL_API_KEY", help="That server's key.")] = None,
+    url_model: Annotated[str, Option(help="The voice model to ask that server for.")] = "gpt-live-1.1",
+    url_backend: Annotated[str, Option(help="The model that it delegates tools to.")] = "gpt-5.6-luna",
+    jobs: Annotated[int, Option(min=1, max=64, help="Above 1, processes of one thread each.")] = 1,
+    model: ModelName = "default",
+    tools: ToolsFile = None,
+    file: JsonFile = None,
+    html: Annotated[Path | None, Option(help="Also write a page with plots and playable failures.")] = None,
+) -> None:
+    """Turn-taking, tool calls and disturbances in seeded conversations, scored from the sound."""
+    from bothways import load_tools
+    from bothways.bench import check_outputs, page, save
+    from bothways.bench.cases import make_cases
+    from bothways.bench.dialogue import Systems, measure
+    from bothways.bench.own import read_cases
+    from bothways.bench.remote import Remote
+    from bothways.bench.table import table
+
+    check_outputs([file, html], inputs=[own, tools])
+    offered = load_tools(tools) if tools else None
+    remote = Remote(url, api_key, url_model, url_backend) if url else None
+    chosen = make_cases(cases, only, seed, split, data, read_cases(own, offered, seed) if own else (), offered)
+    figures, failures = measure(Systems(model, peers, remote, 1 if jobs > 1 else None), chosen, jobs)
+    figures = {"seed": seed, "split": split} | figures
+    print(table(figures))
+    save(figures, file)
+    if html:
+        page.write(html, figures, failures)
 
 
 @app.command()
