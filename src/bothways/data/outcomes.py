@@ -75,7 +75,7 @@ def _found(request: Request, rng: random.Random) -> tuple[Any, str]:
     fields = _fields(family["finds"], rng)
     (key, (_, value)), *others = fields.items()
     if chance < (0.16 if isinstance(value, list) else 0.02):
-        empty = ([], {identifier(key, ""): []}, {"results": [], "total": 0}, "No results found")
+        empty: tuple[Any, ...] = ([], {identifier(key, ""): []}, {"results": [], "total": 0}, "No results found")
         return rng.choice(empty), "I didn't find anything."
     if chance > 0.97:
         return {"ok": True}, "That went through, but I got no details."
