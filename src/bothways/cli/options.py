@@ -1,5 +1,9 @@
 """Options that several commands share."""
 
+import signal
+import sys
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -7,10 +11,24 @@ from typer import Option
 
 if TYPE_CHECKING:
     from bothways.model import Model
+    from bothways.tools.backend import Backend
     from bothways.tools.tool import Tool
 
 ModelName = Annotated[str, Option("--model", metavar="NAME|DIR", help="'default', or a folder that train wrote.")]
-ToolsFile = Annotated[Path | None, Option("--tools", help="A JSON list of function tools, in place of the home's.")]
+ToolsFile = Annotated[
+    Path | None, Option("--tools", help="Tools in place of the home's: a JSON list, a .py file or an mcpServers file.")
+]
+McpFile = Annotated[Path | None, Option("--mcp", help="An mcpServers file. Its tools join those of --tools.")]
+BackendUrl = Annotated[
+    str | None,
+    Option(
+        "--backend",
+        metavar="URL",
+        help="An OpenAI-compatible server for hard questions. Its key is read from BOTHWAYS_BACKEND_KEY.",
+    ),
+]
+BackendModel = Annotated[str | None, Option("--backend-model", metavar="NAME", help="Default: the first it lists.")]
+BackendAll = Annotated[bool, Option("--backend-all", help="Give the back end every answer of substance.")]
 Instructions = Annotated[str, Option(help="A name, rules or facts for the assistant.")]
 Corpus = Annotated[Path, Option("--data", exists=True, file_okay=False, help="A corpus folder.")]
 Seed = Annotated[int, Option(min=0)]
@@ -23,3 +41,27 @@ def load_model(model: str, tools: Path | None) -> "tuple[Model, list[Tool] | Non
 
     offered = load_tools(tools) if tools else None
     return load(model), offered
+
+
+@contextmanager
+def offered_tools(tools: Path | None, mcp: Path | None = None) -> "Iterator[list[Tool] | None]":
+    """None stands for the home's."""
+    from bothways.tools.files import open_tools
+
+    with ExitStack() as stack:
+        # Being terminated must also leave this block, which ends the servers that it started.
+        stack.callback(signal.signal, signal.SIGTERM, signal.signal(signal.SIGTERM, lambda n, _: sys.exit(128 + n)))
+        offered = stack.enter_context(open_tools(tools)) if tools and tools != mcp else []
+        if mcp:
+            from bothways.tools.mcp import mcp_tools
+
+            offered += stack.enter_context(mcp_tools(mcp, taken=[tool.name for tool in offered]))
+        yield offered if tools or mcp else None
+
+
+def open_backend(url: str | None, model: str | None, everything: bool = False) -> "Backend | None":
+    from bothways.tools.backend import Backend
+
+    if url is None and (model or everything):
+        raise ValueError(f"--backend-{'model' if model else 'all'} needs --backend URL")
+    return None if url is None else Backend(url, model, everything=everything)

@@ -6,7 +6,20 @@ from typing import Annotated
 import typer
 from typer import Argument, Option
 
-from bothways.cli.options import Instructions, ModelName, Port, Seed, ToolsFile, load_model
+import bothways
+from bothways.cli.options import (
+    BackendAll,
+    BackendModel,
+    BackendUrl,
+    Instructions,
+    McpFile,
+    ModelName,
+    Port,
+    Seed,
+    ToolsFile,
+    offered_tools,
+    open_backend,
+)
 
 app = typer.Typer()
 
@@ -17,25 +30,29 @@ def talk(
     port: Port = 0,
     model: ModelName = "default",
     tools: ToolsFile = None,
+    mcp: McpFile = None,
+    backend_url: BackendUrl = None,
+    backend_model: BackendModel = None,
+    backend_all: BackendAll = False,
 ) -> None:
     """Start the server and open the page."""
-    loaded, offered = load_model(model, tools)
-    if mic:
-        from bothways import terminal
-
-        terminal.talk(loaded.call(offered), lambda text: typer.echo(text, nl=False))
-        return
-
     import threading
     import webbrowser
 
+    from bothways import terminal
     from bothways.server import app as server
 
     def ready(url: str) -> None:
         typer.echo(f"Talk at {url} (Ctrl-C to stop)")
         threading.Thread(target=webbrowser.open, args=[url], daemon=True).start()
 
-    server.serve(server.create_app(loaded, offered), "127.0.0.1", port, ready)
+    backend = open_backend(backend_url, backend_model, backend_all)
+    with offered_tools(tools, mcp) as offered:
+        loaded = bothways.load(model)
+        if mic:
+            terminal.talk(loaded.call(offered, backend=backend), lambda text: typer.echo(text, nl=False))
+        else:
+            server.serve(server.create_app(loaded, offered, backend=backend), "127.0.0.1", port, ready)
 
 
 @app.command()
@@ -46,13 +63,19 @@ def serve(
     key: Annotated[str | None, Option("--api-key", envvar="BOTHWAYS_API_KEY", help="Needed off loopback.")] = None,
     model: ModelName = "default",
     tools: ToolsFile = None,
+    mcp: McpFile = None,
+    backend_url: BackendUrl = None,
+    backend_model: BackendModel = None,
+    backend_all: BackendAll = False,
 ) -> None:
     """Serve the page and the Live protocol. The port opens once the model is ready."""
     from bothways.server import app as server
 
     server.check_exposure(host, key)
-    application = server.create_app(*load_model(model, tools), key, calls)
-    server.serve(application, host, port, lambda url: typer.echo(f"Serving at {url}"))
+    backend = open_backend(backend_url, backend_model, backend_all)
+    with offered_tools(tools, mcp) as offered:
+        application = server.create_app(bothways.load(model), offered, key, calls, backend=backend)
+        server.serve(application, host, port, lambda url: typer.echo(f"Serving at {url}"))
 
 
 @app.command()
@@ -64,18 +87,24 @@ def reply(
     instructions: Instructions = "",
     model: ModelName = "default",
     tools: ToolsFile = None,
+    mcp: McpFile = None,
+    backend_url: BackendUrl = None,
+    backend_model: BackendModel = None,
+    backend_all: BackendAll = False,
 ) -> None:
     """Play each recording to the model as a separate call."""
     from bothways import reply as files
     from bothways.terminal import transcript
 
+    backend = open_backend(backend_url, backend_model, backend_all)
     checked = dict(files.check(inputs, out))
     for problem in filter(None, checked.values()):
         typer.echo(problem, err=True)
     if playable := [source for source, problem in checked.items() if not problem]:
-        loaded, offered = load_model(model, tools)
-        out.mkdir(parents=True, exist_ok=True)
-        for source in playable:
-            events = files.reply(files.open_call(loaded, offered, seed, instructions), source, out, tail)
-            typer.echo(f"{source}{''.join(transcript(events))}")
+        with offered_tools(tools, mcp) as offered:
+            loaded = bothways.load(model)
+            out.mkdir(parents=True, exist_ok=True)
+            for source in playable:
+                call = files.open_call(loaded, offered, seed, instructions, backend=backend)
+                typer.echo(f"{source}{''.join(transcript(files.reply(call, source, out, tail)))}")
     raise typer.Exit(len(playable) < len(checked))
