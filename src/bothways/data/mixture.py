@@ -14,6 +14,7 @@ from bothways.data.hearing import Confusions
 from bothways.data.invented import dictation, made_up, wish
 from bothways.data.recall import recall_script
 from bothways.data.script import Exchange, Script
+from bothways.data.templates import expand
 from bothways.dialogue import Delegation, Trace
 from bothways.ears.whisper import plain
 from bothways.tools.ledger import NEEDS_YES
@@ -31,6 +32,7 @@ GREET = (
 )
 ALONE = ("foreign", "instructed", "recall", "barge-ins", "back end")
 """Sources that set up their own call."""
+NEWS = "(Your timer is done.|This is your alarm. It's <clock>.|Here's your reminder: <task>.)"
 GREETINGS = ("Hello! How can I help you?", "Hi there! What can I do for you?")
 INSTRUCTIONS = (
     "You are a helpful assistant.",
@@ -147,7 +149,7 @@ class Mixture:
     def _announcement(self, rng: random.Random) -> Exchange:
         """The application has something to pass on."""
         text = self._draw(rng, ("facts", "commands").__contains__).exchanges[0].reply
-        text = "Your timer is done." if rng.random() < 0.1 else text
+        text = expand(NEWS, rng) if rng.random() < 0.25 else text
         return Exchange(text, text, channel="prompt")
 
 

@@ -5,8 +5,13 @@ schemas, where the call grammar would turn "two hundred degrees" into some other
 """
 
 import inspect
-from dataclasses import asdict, dataclass
+from collections.abc import Callable
+from dataclasses import asdict, dataclass, replace
+from datetime import datetime
+from functools import cache, partial
 from typing import Any
+
+from pydantic import validate_call
 
 from bothways.tools.home.car import Car
 from bothways.tools.home.climate import Climate
@@ -27,12 +32,7 @@ class Home(Rooms, Climate, Clock, Media, Notes, Locks, Car, Seats, Navigation):
     """Each base is one area. Its fields are its state, and its public methods are its tools."""
 
     def tools(self) -> list[Tool]:
-        return [
-            tool(getattr(self, name), confirm=name in NEED_A_YES)
-            for area in Home.__bases__
-            for name, member in vars(area).items()
-            if inspect.isfunction(member) and not name.startswith("_")
-        ]
+        return [replace(described, function=partial(method, self)) for described, method in _tools()]
 
     def state(self) -> dict[str, Any]:
         """Everything that a page shows, as JSON."""
@@ -62,3 +62,15 @@ class Home(Rooms, Climate, Clock, Media, Notes, Locks, Car, Seats, Navigation):
     def news(self) -> str | None:
         """Something to announce, once."""
         return self._due()
+
+
+@cache
+def _tools() -> list[tuple[Tool, Callable[..., Any]]]:
+    """Describing fifty functions takes longer than a block, so it is done once."""
+    home = Home(now=datetime.now)
+    return [
+        (tool(getattr(home, name), confirm=name in NEED_A_YES), validate_call(member))
+        for area in Home.__bases__
+        for name, member in vars(area).items()
+        if inspect.isfunction(member) and not name.startswith("_")
+    ]
