@@ -80,8 +80,9 @@ def _figures(figures: Figures, systems: Mapping[str, Figures]) -> Iterator[str]:
             yield _table(["Scenario", "System"], ["Cases", "Accuracy", *COLUMNS.values()], groups)
     if points:
         yield "<h2>Accuracy against delay</h2><p>Normal and pause cases. Solid points include compute time, and hollow"
-        yield f' ones leave it out.</p><div class="card">{plots.legend(names)}{plots.tradeoff(points, names)}</div>'
-        keys = ["accuracy", "delay_s", "delay_with_compute_s"]
+        yield " ones leave it out. The timer is charged the cascade's median compute.</p>"
+        yield f'<div class="card">{plots.legend(names)}{plots.tradeoff(points, names)}</div>'
+        keys = ["accuracy", "delay_s", "accuracy_with_compute", "delay_with_compute_s"]
         swept = [([p["system"], p.get("setting") or ""], [str(p["n"]), *_cells(p, keys)]) for p in points]
         yield _table(["System", "Setting"], ["Cases", "Accuracy", *(COLUMNS[key] for key in keys[1:])], [swept])
     totals = [([system], _cells(found.get("summary") or {}, SUMMARY)) for system, found in systems.items()]

@@ -42,7 +42,7 @@ def tradeoff(points: Sequence[Figures], systems: Sequence[str]) -> str:
     slowest = max([0.5, *(point[key] for point in points for key in keys if point[key] is not None)])
     step = 0.1 * math.ceil(slowest)
     ticks = math.ceil(1.05 * slowest / step)
-    floor = min(0.5, math.floor(10 * min(point["accuracy"] for point in points)) / 10)
+    floor = min(0.5, math.floor(10 * min(_accuracy(point, key) for point in points for key in keys)) / 10)
 
     def x(delay: float) -> float:
         return LEFT + (RIGHT - LEFT) * max(delay, 0) / (ticks * step)
@@ -53,17 +53,22 @@ def tradeoff(points: Sequence[Figures], systems: Sequence[str]) -> str:
         own = [point for point in points if point["system"] == system]
         lines, marks = [], []
         for key, style in keys.items():
-            placed = [(x(p[key]), _y(p["accuracy"], floor), p) for p in own if p[key] is not None]
+            placed = [(x(p[key]), _y(_accuracy(p, key), floor), p) for p in own if p[key] is not None]
             path = " ".join(f"{px:.1f},{py:.1f}" for px, py, _ in placed)
             lines.append(f'<polyline class="join {"dashed" * (style == "hollow")}" points="{path}"/>')
             for px, py, point in placed:
-                title = f"{system} {point.get('setting') or ''}: {point['accuracy']:.1%} after {point[key]:.2f} s"
+                title = f"{system} {point.get('setting') or ''}: {_accuracy(point, key):.1%} after {point[key]:.2f} s"
                 marks.append(f'<circle class="{style}" cx="{px:.1f}" cy="{py:.1f}" r="5">')
                 marks.append(f"<title>{escape(title)}</title></circle>")
                 if style == "mark" and len(own) > 1:
                     marks.append(_text(px + 7, min(py + 16, BOTTOM - 6), point["setting"], "start"))
         parts.append(f'<g class="s{index % STYLES}">{"".join(lines + marks)}</g>')
     return _plot("Accuracy against delay", parts)
+
+
+def _accuracy(point: Figures, delay: str) -> float:
+    with_compute = point.get("accuracy_with_compute") if delay == "delay_with_compute_s" else None
+    return float(point["accuracy"] if with_compute is None else with_compute)
 
 
 def _y(accuracy: float, floor: float) -> float:

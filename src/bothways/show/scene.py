@@ -71,6 +71,7 @@ def of_events(events: Iterable[Mapping[str, Any]], seconds: float = 0) -> Scene:
             )
             if kind == "overheard":
                 scene.pins.append(Pin(t, "label", kind))
+                dialogue.actions += [Action(t, kind)] * (kind in LABEL_NAMES)
         elif kind == "label":
             scene.pins.append(Pin(t, kind, name := str(event.get("name"))))
             if name in LABEL_NAMES:
@@ -121,5 +122,7 @@ def _spread(text: str, start: float, end: float) -> list[Word]:
     return [Word(word, *span) for word, span in zip(words, pairwise(times), strict=True)]
 
 
-def readable_call(name: str, arguments: Mapping[str, Any]) -> str:
+def readable_call(name: str, arguments: Any) -> str:
+    if not isinstance(arguments, dict):
+        return f"{name}({json.dumps(arguments)})"
     return f"{name}({', '.join(f'{key}: {json.dumps(value, ensure_ascii=False)}' for key, value in arguments.items())})"
