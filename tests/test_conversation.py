@@ -168,7 +168,7 @@ def test_greetings_typed_text_and_instructions_that_outlast_the_history(model, m
         player.call.type(text)
         player.answer()
     assert "7" in player.text("said", began)
-    remembered = model.layout.vocabulary.decode(player.call._context.history())
+    remembered = model.layout.vocabulary.decode(player.call._talk.context.history())
     assert "Marta" in remembered and "grass" not in remembered
 
 

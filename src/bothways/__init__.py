@@ -7,10 +7,20 @@ if TYPE_CHECKING:
     from bothways.audio import read_audio
     from bothways.engine.call import Call, Output
     from bothways.model import Model, load
+    from bothways.tools.backend import Backend
+    from bothways.tools.files import open_tools
     from bothways.tools.tool import Tool, load_tools, tool
 
-__all__ = ["Call", "Model", "Output", "Tool", "load", "load_tools", "read_audio", "tool"]
-_HOMES = {"Call": "engine.call", "Output": "engine.call", "Model": "model", "load": "model", "read_audio": "audio"}
+__all__ = ["Backend", "Call", "Model", "Output", "Tool", "load", "load_tools", "open_tools", "read_audio", "tool"]
+_HOMES = {
+    "Call": "engine.call",
+    "Output": "engine.call",
+    "Model": "model",
+    "load": "model",
+    "read_audio": "audio",
+    "Backend": "tools.backend",
+    "open_tools": "tools.files",
+}
 
 
 def __getattr__(name: str) -> Any:

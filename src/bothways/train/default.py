@@ -104,7 +104,7 @@ class Recipe:
         rng, voice, mixture = random.Random(0), load_voice(self.card.voice, compiled.session_options()), Mixture(None)
         shares, sets = zip(*self.speech[:5], strict=True)
         while True:
-            if rng.random() < 0.15:
+            if rng.random() < 0.3:
                 sound = voice.speak(" ".join(mixture.script(rng).exchanges[0].user.split()[-10:]))[0]
                 yield Resampler(100 * rng.randint(160, 280), EAR_RATE).push(sound)
             else:
