@@ -78,6 +78,7 @@ def call(name, **arguments):
         ("order_tea", "a small chai not large", {"tea": "chai", "size": "small"}),
         ("order_tea", "oolong with mint and lemon no ginger", {"tea": "oolong", "extras": ["mint", "lemon"]}),
         ("set_lamp", "porch lamp to twenty no twenty two percent", {"lamp": "porch", "percent": 22}),
+        ("book_court", "book court to please", {"court": 2}),
         ("book_court", "court 3 for four players", {"court": 3, "players": 4}),
         ("book_court", "court 2 for half an hour with lights", {"court": 2, "minutes": 30, "lights": True}),
         ("book_court", "book 7 for an hour and a half without lights", {"court": 7, "minutes": 90, "lights": False}),

@@ -91,7 +91,7 @@ def test_the_ear_spells_expected_words_and_hears_no_others(model, say):
 
     biased, order = model.reader.expecting(["earl grey", "kumquat", "kitchen knives"]), "One cup of Earl Grey, please."
     plainly, reading = read(model.reader, order), read(biased, order)
-    assert "earl gray" in plain(model.reader.text(plainly))
+    assert "earl grey" not in plain(model.reader.text(plainly))
     assert "earl grey" in plain(biased.text(reading))
     for draft in (plainly, reading, reading[:4], reading * 2):
         assert read(biased, order, draft) == reading

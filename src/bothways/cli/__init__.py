@@ -6,7 +6,7 @@ import sys
 import typer
 
 from bothways.bases import ModelError
-from bothways.cli import bench, show, talking, training
+from bothways.cli import bench, bench_quality, bench_tools, show, talking, teach, training
 
 app = typer.Typer(
     help="A voice model that listens, speaks and acts at the same time.",
@@ -17,10 +17,14 @@ app = typer.Typer(
 )
 app.add_typer(talking.app)
 app.add_typer(training.app)
+app.add_typer(teach.app)
 app.add_typer(show.app)
+bench.app.add_typer(bench_quality.app)
+bench.app.add_typer(bench_tools.app)
 app.add_typer(bench.app, name="bench")
 
 EXTRAS = {"torch": "train", "transformers": "train", "scipy": "train", "num2words": "train", "jiwer": "bench"}
+EXTRAS |= {"openai": "bench", "silero_vad": "bench"}
 
 
 def main() -> None:

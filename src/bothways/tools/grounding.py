@@ -175,7 +175,8 @@ class _Evidence:
         clear = strength is Strength.CLEAR and len(mine) >= len(sharing)
         # The backbone can weigh an unclear word against a synonym, but only among the values that it was shown.
         unseen = argument.kind == "number" or len(argument.values) > MAX_ENUM_VALUES
-        if argument.required and not (clear or (unseen and strength is Strength.LIKELY and len(mine) >= len(sharing))):
+        best_guess = strength is Strength.LIKELY or not self._request.unexplained
+        if argument.required and not (clear or (unseen and best_guess and len(mine) >= len(sharing))):
             return None
         if clear and argument.many and len(sharing) == 1 and len(values) == len(mine):
             return _Choice({"const": list(dict.fromkeys(values))}, due=True)

@@ -152,8 +152,9 @@ class Form:
         named = self._beside(words, amount.start, amount.end, options)
         said, before = words[amount.start : amount.end], words[amount.start - 1] if amount.start else ""
         if len(said) == 1 and said[0] in SOUND_ALIKES:
-            # "Tank to" may be a tank, but "to the tank" is not.
-            options = {name: values for name, values in options.items() if stem(before) in self._labels[name]}
+            # "Tank to" and "for players" may hold a number, but "to the tank" does not.
+            near = {stem(before), *(stem(word) for word in words[amount.end :][:1] if word.endswith("s"))}
+            options = {name: values for name, values in options.items() if near & self._labels[name]}
             return Mention(amount.start, amount.end, options, Strength.FAINT)
         strength = Strength.CLEAR
         if not (named or (amount.unit and units)):
