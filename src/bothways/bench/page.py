@@ -43,7 +43,8 @@ SECONDS = {"overlap_s", *(key for key in COLUMNS if "delay" in key)}
 def write(path: Path, figures: Figures, failures: Iterable[Scored]) -> None:
     """`figures` is as `bench.figures` describes. Failures without a recording are left out."""
     systems = {figures["system"]: figures, **figures.get("peers", {})}
-    body = "\n".join([*_figures(figures, systems), *_failures([case for case in failures if case.recording])])
+    playable = [case for case in failures if case.recording]
+    body = "\n".join([*_figures(figures, systems), *_failures(playable, list(systems))])
     template, script = (Path(__file__).with_suffix(suffix).read_text("utf-8") for suffix in (".html", ".js"))
     digest = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
     path.write_text(Template(template).substitute(body=body, script=script, digest=digest), "utf-8", "replace")
@@ -111,10 +112,11 @@ def _table(names: list[str], columns: list[str], groups: Iterable[Iterable[tuple
     return "".join([*parts, "</table></div>"])
 
 
-def _failures(cases: Sequence[Scored]) -> Iterator[str]:
+def _failures(cases: Sequence[Scored], systems: list[str]) -> Iterator[str]:
     if cases:
         yield "<h2>Failed cases</h2><p>The first few of each scenario. Click a timeline to play it from there.</p>"
-    for system in dict.fromkeys(case.system for case in cases):
+    failing = [case.system for case in cases]
+    for system in filter(failing.__contains__, dict.fromkeys([*systems, *failing])):
         yield f"<h3>{escape(system)}</h3>"
         yield from (_case(case, case.recording) for case in cases if case.system == system and case.recording)
 

@@ -51,7 +51,7 @@ def tradeoff(points: Sequence[Figures], systems: Sequence[str]) -> str:
     parts += [_text(x(tick * step), BOTTOM + 18, f"{tick * step:.1f} s") for tick in range(ticks + 1)]
     for index, system in reversed(list(enumerate(systems))):
         own = [point for point in points if point["system"] == system]
-        lines, marks = [], []
+        lines, marks, named = [], [], -math.inf
         for key, style in keys.items():
             placed = [(x(p[key]), _y(_accuracy(p, key), floor), p) for p in own if p[key] is not None]
             path = " ".join(f"{px:.1f},{py:.1f}" for px, py, _ in placed)
@@ -60,7 +60,8 @@ def tradeoff(points: Sequence[Figures], systems: Sequence[str]) -> str:
                 title = f"{system} {point.get('setting') or ''}: {_accuracy(point, key):.1%} after {point[key]:.2f} s"
                 marks.append(f'<circle class="{style}" cx="{px:.1f}" cy="{py:.1f}" r="5">')
                 marks.append(f"<title>{escape(title)}</title></circle>")
-                if style == "mark" and len(own) > 1:
+                if style == "mark" and len(own) > 1 and abs(px - named) > 42:
+                    named = px
                     marks.append(_text(px + 7, min(py + 16, BOTTOM - 6), point["setting"], "start"))
         parts.append(f'<g class="s{index % STYLES}">{"".join(lines + marks)}</g>')
     return _plot("Accuracy against delay", parts)

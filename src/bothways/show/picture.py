@@ -67,9 +67,7 @@ class Voice:
 def draw(scene: Scene, row_s: float = ROW_S) -> str:
     """Each row carries its times as `data-start` and `data-seconds`, so that a page can move a cursor over it."""
     voices, pins = _voices(scene), sorted(scene.pins, key=lambda pin: pin.t)
-    last = max(
-        [0, *(pin.t for pin in pins), *(end for voice in voices for _, end in voice.spans), *_last_sounds(voices)]
-    )
+    last = max([0, *(pin.t for pin in pins), *_last_sounds(voices)])
     parts, top = [], 12
     for index in range(math.floor(last / row_s) + 1):
         row, y, lanes = Row(index * row_s, row_s), 20, []
@@ -112,7 +110,10 @@ def _voices(scene: Scene) -> list[Voice]:
 def _last_sounds(voices: Sequence[Voice]) -> Iterator[float]:
     """Rows of nothing but quiet are left off the end."""
     for voice in voices:
-        if voice.levels is not None:
+        yield from (word.start for word, _ in voice.words)
+        if voice.levels is None:
+            yield from (end for _, end in voice.spans)
+        else:
             yield TICK_S * np.flatnonzero(voice.levels > 0.1 * voice.levels.max(initial=0)).max(initial=0)
 
 
