@@ -31,9 +31,9 @@ class Untuned:
         self._backbone = Backbone(compiled.backbone(base, adapter), compiled.session_options(threads))
         self._cache, self._system = Cache(self._backbone), system
         self._v = Vocabulary(base / "tokenizer.json")
-        self._end = Tokenizer.from_file(str(base / "tokenizer.json")).token_to_id("<|im_end|>")
-        if self._end is None:
+        if (end := Tokenizer.from_file(str(base / "tokenizer.json")).token_to_id("<|im_end|>")) is None:
             raise ValueError(f"{repo} does not use the ChatML template")
+        self._end: int = end
 
     def prepare(self, turns: Sequence[Turn]) -> None:
         """Read the turns so far, ahead of the user's next."""
