@@ -31,6 +31,22 @@ def of_type(events, kind):
     return [event for event in events if event["type"] == kind]
 
 
+def ask(player, sound):
+    """Speak, and let it answer. Returns its words."""
+    began = player.now
+    player.play(sound)
+    player.answer()
+    return player.text("said", began + 0.2).lower()
+
+
+def calls(player):
+    return [(event["name"], event["arguments"]) for event in of_type(player.events, "call")]
+
+
+def labels(player):
+    return [event["name"] for event in of_type(player.events, "label")]
+
+
 @pytest.fixture(scope="session")
 def model():
     return bothways.load()
@@ -57,6 +73,15 @@ def say():
 @pytest.fixture
 def player(model):
     return Player(open_call(model))
+
+
+@pytest.fixture
+def story(player, say):
+    """A call that is three seconds into a story."""
+    player.play(say("Tell me a long story."))
+    player.wait(3.5)
+    assert player.is_speaking
+    return player
 
 
 @pytest.fixture(scope="session")

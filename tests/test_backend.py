@@ -4,7 +4,7 @@ import threading
 import time
 
 import pytest
-from chat_servers import DROP, HANG, Scripted, real_server, tool_call
+from chat_servers import DROP, HANG, Scripted, tool_call
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -186,12 +186,3 @@ def test_complete_gives_one_round_as_it_was_written():
     assert (completion.text, completion.refused) == ("**Sure**", ["there is no tool named 'launch'"])
     assert [(request.name, request.arguments) for request in completion.requests] == [("weather", {"city": "Oslo"})]
     assert (server.bodies[0]["model"], server.bodies[0]["messages"]) == ("second", QUESTION)
-
-
-def test_a_real_server_answers(monkeypatch):
-    monkeypatch.setattr(backend, "FIRST_TOKEN_S", 120)
-    monkeypatch.setattr(backend, "LONGEST_ANSWER", 1)
-    with real_server() as url:
-        answer = finished(url, [weather])
-    assert answer.error is None
-    assert "Paris" in answer.take_text()

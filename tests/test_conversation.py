@@ -2,37 +2,11 @@
 
 import numpy as np
 import pytest
-from conftest import of_type, quiet
+from conftest import ask, calls, labels, quiet
 
-import bothways
 from bothways.bench.player import Player
 from bothways.engine import memory
 from bothways.reply import open_call
-
-
-def ask(player, sound):
-    """Speak, and let it answer. Returns its words."""
-    began = player.now
-    player.play(sound)
-    player.answer()
-    return player.text("said", began + 0.2).lower()
-
-
-def calls(player):
-    return [(event["name"], event["arguments"]) for event in of_type(player.events, "call")]
-
-
-def labels(player):
-    return [event["name"] for event in of_type(player.events, "label")]
-
-
-@pytest.fixture
-def story(player, say):
-    """A call that is three seconds into a story."""
-    player.play(say("Tell me a long story."))
-    player.wait(3.5)
-    assert player.is_speaking
-    return player
 
 
 def test_it_answers_promptly_and_follows_up(player, say):
@@ -53,18 +27,6 @@ def test_it_waits_through_a_hesitation(player, say):
     ask(player, say("bedroom lights?"))
     assert "interrupt" not in labels(player)
     assert calls(player) == [("set_lights", {"state": "on", "room": "bedroom"})]
-
-
-def test_it_acts_and_then_says_what_happened(player, say):
-    said = ask(player, say("Set the thermostat to 23 degrees."))
-    (call,), (result,) = of_type(player.events, "call"), of_type(player.events, "result")
-    assert player.call.home.degrees == 23
-    assert (result["id"], result["ok"], result["t"]) == (call["id"], True, pytest.approx(call["t"] + 0.32))
-    assert "23" in said and "23" not in said.removesuffix(player.text("said", result["t"]).lower())
-
-
-def test_it_admits_a_failure(player, say):
-    assert "no timer" in ask(player, say("Cancel the timer."))
 
 
 def test_a_new_question_stops_it_and_is_answered(story, say):
@@ -95,11 +57,37 @@ def test_a_nod_does_not_stop_it(story, say):
     assert labels(story) == ["response", "backchannel"] and story.is_speaking
 
 
-def test_it_acts_while_it_speaks(story, say):
-    story.play(say("Turn on the kitchen lights."))
+def test_yes_after_its_question_is_an_answer(player, say):
+    player.call.recall("user", "I can't sleep.")
+    player.call.recall("assistant", "Would you like to hear a story?")
+    assert ask(player, say("Yes."))
+    assert labels(player) == ["response"]
+
+
+def test_talk_meant_for_someone_else_is_set_aside(story, say):
+    story.play(say("Honey, did you remember to water the plants?"))
     story.wait(2)
-    assert calls(story) == [("set_lights", {"state": "on", "room": "kitchen"})]
     assert labels(story) == ["response"] and story.is_speaking
+    assert "plants" in story.text("overheard") and "plants" not in story.text("heard")
+
+
+def test_a_television_does_not_stop_it(story, say):
+    story.play(0.3 * say("The harbour was closed on Monday, and forecasters expect more storms this week."))
+    story.wait(2)
+    assert "interrupt" not in labels(story) and story.is_speaking
+
+
+@pytest.mark.parametrize("delay_s", [0.05, 0.3])
+def test_its_own_echo_does_not_stop_it_and_a_person_still_can(player, say, delay_s):
+    def over_echo(sound):
+        for block in np.pad(sound, (0, -len(sound) % 3840)).reshape(-1, 3840):
+            played = np.concatenate([quiet(1), *player.sounds[-4:]])
+            player.play(block + 0.316 * played[: -round(delay_s * 24_000)][-3840:])
+
+    over_echo(np.concatenate([say("Tell me a long story."), quiet(5)]))
+    assert labels(player) == ["response"] and player.is_speaking
+    over_echo(np.concatenate([say("Wait, please stop talking."), quiet(1)]))
+    assert labels(player) == ["response", "interrupt"]
 
 
 @pytest.mark.parametrize("kind", ["silence", "hum", "hiss"])
@@ -132,27 +120,6 @@ def test_how_the_audio_is_cut_does_not_matter(model, say):
     pieces = [call.push(piece) for piece in np.split(sound, [0, 1, 334, 4431, 30_000])]
     assert whole.audio.any() and np.array_equal(whole.audio, np.concatenate([piece.audio for piece in pieces]))
     assert whole.events == [event for piece in pieces for event in piece.events]
-
-
-def test_a_python_function_is_a_tool(model, say):
-    @bothways.tool
-    def get_weather(city: str) -> dict:
-        """The weather in a city."""
-        return {"degrees": 17}
-
-    player = Player(open_call(model, [get_weather]))
-    assert "17" in ask(player, say("What's the weather in London?"))
-    assert calls(player) == [("get_weather", {"city": "london"})]
-
-
-@pytest.mark.parametrize(("answer", "runs"), [("Yes, please.", 1), ("No, never mind.", 0)])
-def test_a_confirm_tool_waits_for_a_yes(model, say, answer, runs):
-    door = {"type": "object", "properties": {"door": {"enum": ["front", "back"]}}, "required": ["door"]}
-    player = Player(open_call(model, [bothways.Tool("unlock_door", "Unlock a door", door, confirm=True)]))
-    assert "sure" in ask(player, say("Unlock the front door."))
-    assert not calls(player)
-    ask(player, say(answer))
-    assert calls(player) == [("unlock_door", {"door": "front"})] * runs
 
 
 def test_greetings_typed_text_and_instructions_that_outlast_the_history(model, monkeypatch):

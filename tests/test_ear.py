@@ -2,13 +2,16 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
+from conftest import quiet
 from transformers import WhisperFeatureExtractor
 
 from bothways.audio import Resampler
 from bothways.bench.judge import word_errors
 from bothways.clock import EAR_BLOCK
+from bothways.ears.cues import Cues
+from bothways.ears.ending import finality
 from bothways.ears.mel import log_mel
-from bothways.ears.whisper import Ear, plain
+from bothways.ears.whisper import Ear, plain, words_after
 
 LONG_TURN = (
     "Last summer my brother and I decided to drive along the coast because we wanted to see the old lighthouse "
@@ -77,3 +80,44 @@ def test_a_turn_of_forty_seconds_is_heard_whole(model, say):
 )
 def test_plain_words(written, read):
     assert plain(written) == read
+
+
+@pytest.mark.parametrize(
+    ("taken", "reading", "rest"),
+    [
+        ("Lights on, and", "lights on and play jazz.", "play jazz."),
+        ("Lights on and pl", "Lights on and play jazz", "play jazz"),
+        ("Light song and", "Lights on and play jazz and blues", "play jazz and blues"),
+        ("Lights on and", "Lights on and", ""),
+    ],
+)
+def test_words_settled_in_mid_speech_are_not_heard_twice(taken, reading, rest):
+    assert words_after(taken.split(), reading.split()) == rest.split()
+
+
+def test_faintness_is_measured_against_the_words_last_answered():
+    cues = Cues()
+    for level, answered, faint in ((-20, True, 0), (-31, False, 11), (-22, True, 2), (-22, True, 0)):
+        cues.hear([True] * 4, [level - 9, level, level - 3, level - 20], talking=False)
+        cues.read("words")
+        assert max(cues.faint, 0) == faint
+        cues.settle(answered)
+
+
+def test_with_words_alone_the_frames_tell_nothing_of_the_sound():
+    def frames(senses, voiced):
+        cues = Cues(senses)
+        cues.hear(voiced, [0] * 4, talking=False)
+        cues.read("words", finality=sum(voiced))
+        return cues.frames()
+
+    sounds = [True, False, False, False], [True, True, True, False]
+    assert [frames(s, sounds[0]) == frames(s, sounds[1]) for s in ("words", "voicing", "all")] == [True, False, False]
+
+
+def test_an_ending_sounds_more_final_than_a_break(model, say):
+    def odds(sound):
+        return finality(model.ending, model.reader.encode(log_mel(at_16k(np.concatenate([sound, quiet(0.16)])))), 4)
+
+    sounds = [say(text) for text in ("Turn on the lights in the kitchen.", "My sister lives in a very small town.")]
+    assert all(odds(sound) > odds(sound[: len(sound) * 2 // 3]) + 1 for sound in sounds)

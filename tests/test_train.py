@@ -19,6 +19,7 @@ from bothways.data.corpus import clips
 from bothways.data.mixture import Mixture
 from bothways.data.timing import timed
 from bothways.layouts.sla import Layout, Settings
+from bothways.tools.delegate import DELEGATE
 from bothways.train import loop, lora
 
 
@@ -76,7 +77,9 @@ def test_train_default_writes_a_model_that_runs(tmp_path, say):
     bothways("train", "default", "--data", "corpus", "--out", "second", "--steps", 2, "--from", "first")
     same = [(tmp_path / "first" / name).read_bytes() == (tmp_path / "second" / name).read_bytes() for name in FILES[:3]]
     assert same == [True, True, False]
-    bothways("reply", speech / "a.wav", "--out", "out", "--tail", 0, "--model", "second")
+    bothways("train", "sla-dpo", "--data", "corpus", "--out", "third", "--steps", 2, "--from", "second")
+    assert (tmp_path / "third" / FILES[2]).read_bytes() != (tmp_path / "second" / FILES[2]).read_bytes()
+    bothways("reply", speech / "a.wav", "--out", "out", "--tail", 0, "--model", "third")
     stats = json.loads((tmp_path / "out/a.jsonl").read_text().splitlines()[-1])
     assert stats["blocks"] == len(read_audio(speech / "a.wav")) // 3840
 
@@ -94,7 +97,14 @@ def test_training_cannot_read_the_test_sets(tmp_path):
 def test_synthesis_covers_what_happens_in_talk(vocabulary):
     layout, mixture, rng = Layout(vocabulary, Settings()), Mixture(None), random.Random(0)
     dialogues = [timed(layout, mixture.script(rng), rng) for _ in range(400)]
-    assert {a.name for d in dialogues for a in d.actions} > {"response", "interrupt", "backchannel", "set_timer"}
+    assert {a.name for d in dialogues for a in d.actions} > {
+        "response",
+        "interrupt",
+        "backchannel",
+        "overheard",
+        "set_timer",
+        DELEGATE.name,
+    }
     assert {note.kind for d in dialogues for note in d.notes} == {"instructions", "typed", "prompt", "result"}
     spoken = [speech.words for d in dialogues for speech in d.user]
     assert [] in spoken and any(word.text == "um" for words in spoken for word in words)
