@@ -154,3 +154,13 @@ def test_a_taught_folder_offers_its_tools(tmp_path, monkeypatch):
     model = bothways.load(tmp_path / "taught")
     assert model.tools == TOOLS
     assert model.call().home is None
+
+
+def test_long_signatures_leave_room_for_the_request():
+    menu = {f"part_{n}": {"enum": [f"{color} sauce" for color in ("red", "green", "brown", "white")]} for n in range(6)}
+    tools = parse_tools([{"name": f"mix_{n}", "parameters": {"properties": menu}} for n in range(6)])
+    curriculum, rng = Curriculum(tools, []), random.Random(0)
+    for script in (curriculum.script(rng) for _ in range(60)):
+        called = {use.name for exchange in script.exchanges for use in exchange.calls if use.name.startswith("mix_")}
+        if called:
+            assert {signature.split("(")[0] for signature in script.tools} == called

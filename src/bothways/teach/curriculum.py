@@ -22,6 +22,8 @@ from bothways.tools.tool import Tool
 from bothways.tools.words import COMMON, words_of
 
 SHARES = {"one": 56, "two": 5, "missing": 5, "nothing fits": 9, "chat": 13, "default": 12}
+SIGNATURE_CHARS = 400
+"""More would leave a training row no room for the request."""
 MISHEARD = (0, 0, 0.1, 0.25)
 """For each request, one of these is the chance that a value's word is heard as another."""
 _LOOKS_UP = ("get", "check", "find", "read", "list", "search", "look", "lookup", "fetch", "query", "show", "track")
@@ -43,7 +45,7 @@ class Curriculum:
             script = self.mixture.script(rng)
             for _ in range(20 * (kind == "chat")):
                 if not (script.tools or script.backend or any(e.calls or self._fits(e.user) for e in script.exchanges)):
-                    return replace(script, tools=tuple(self._shortlist.always))
+                    return replace(script, tools=self._shown(script.exchanges, rng))
                 script = self.mixture.script(rng)
             return script
         if kind == "nothing fits" and (text := self.unmet(rng)) and text not in self._held_out:
@@ -52,11 +54,19 @@ class Curriculum:
             exchanges = self._two(tool, rng)
         else:
             exchanges = (self._missing(tool, rng) if kind == "missing" else []) or self._one(tool, rng)
-        called = [use.name for exchange in exchanges for use in exchange.calls]
-        shown = [*self._shortlist.matching(exchanges[0].user), *(t for t in self.requests.tools if t.name in called)]
-        return Script(
-            tuple(exchanges), tools=tuple(dict.fromkeys([*self._shortlist.always, *(t.signature for t in shown)]))
-        )
+        return Script(tuple(exchanges), tools=self._shown(exchanges, rng))
+
+    def _shown(self, exchanges: Sequence[Exchange], rng: random.Random) -> tuple[str, ...]:
+        """The signatures that a call would show. Of long ones, those that are needed and as many others as fit."""
+        called = {use.name for exchange in exchanges for use in exchange.calls}
+        listed = self._shortlist.matching(exchanges[0].user)
+        needed = [tool.signature for tool in self.requests.tools if tool.name in called]
+        shown = list(dict.fromkeys([*self._shortlist.always, *(tool.signature for tool in listed), *needed]))
+        spare = [signature for signature in shown if signature not in needed]
+        rng.shuffle(spare)
+        while spare and len(shown) > 1 and sum(map(len, shown)) > SIGNATURE_CHARS:
+            shown.remove(spare.pop())
+        return tuple(shown)
 
     def unmet(self, rng: random.Random) -> str:
         """A request that shares no word with any tool, if one can be found."""
