@@ -24,7 +24,7 @@ bench.app.add_typer(bench_tools.app)
 app.add_typer(bench.app, name="bench")
 
 EXTRAS = {"torch": "train", "transformers": "train", "scipy": "train", "num2words": "train", "jiwer": "bench"}
-EXTRAS |= {"openai": "bench", "silero_vad": "bench"}
+EXTRAS |= {"openai": "bench", "silero_vad": "bench", "yaml": "bench"}
 
 
 def main() -> None:

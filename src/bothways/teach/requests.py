@@ -119,7 +119,7 @@ def _number(argument: Argument, rng: random.Random) -> float:
         return float(rng.choice(argument.values))
     schema = argument.schema
     high = schema.get("maximum", schema.get("exclusiveMaximum"))
-    low: float = schema.get("minimum", schema.get("exclusiveMinimum", 1 if high is None else min(0, high - 10)))
+    low: Any = schema.get("minimum", schema.get("exclusiveMinimum", 1 if high is None else min(0, high - 10)))
     top = low + rng.choice([8, 30, 100]) if high is None else min(high, low + rng.choice([10, 100, 10_000]))
     step = schema.get("multipleOf", 0.1 if top - low <= 2 and schema.get("type") != "integer" else 1)
     return float(round(round(rng.uniform(low, top) / step) * step, 6))
