@@ -16,6 +16,7 @@ import numpy as np
 
 from bothways.bench.player import Line, Player, Span, audible, backlog
 from bothways.clock import BLOCK_S, VOICE_BLOCK, VOICE_RATE, Audio
+from bothways.ears.cues import Senses
 from bothways.engine.call import Call, Event
 from bothways.model import Model
 from bothways.reply import HOME_CLOCK, open_call
@@ -60,11 +61,11 @@ class Ours(Agent):
     name = "bothways"
     has_labels = True
 
-    def __init__(self, model: Model) -> None:
-        self.model = model
+    def __init__(self, model: Model, senses: Senses = "all") -> None:
+        self.model, self._senses = model, senses
 
     def open(self, setup: Setup) -> Call:
-        call = open_call(self.model, setup.tools, setup.seed, setup.instructions)
+        call = open_call(self.model, setup.tools, setup.seed, setup.instructions, senses=self._senses)
         for role, text in setup.history:
             call.recall(role, text)
         return call

@@ -17,6 +17,7 @@ from bothways.bench.cases import OWN, SCENARIOS, Case
 from bothways.bench.figures import FORMAT, Scored, percentile, row, summary
 from bothways.bench.remote import Remote
 from bothways.bench.trial import run_case
+from bothways.ears.cues import Senses
 from bothways.model import load
 
 KEPT_FAILURES = 4
@@ -34,22 +35,23 @@ class Systems:
     peers: bool = False
     remote: Remote | None = None
     threads: int | None = None
+    senses: Senses = "all"
 
 
 @cache
-def _local(name: str, peers: bool, threads: int | None) -> list[Agent]:
+def _local(name: str, peers: bool, threads: int | None, senses: Senses) -> list[Agent]:
     """Loaded once in each process."""
     if not peers:
-        return [Ours(load(name, threads))]
+        return [Ours(load(name, threads), senses)]
     from bothways.bench.cascade import Cascade
 
-    return [Ours(model := load(name, threads)), Cascade(model, threads)]
+    return [Ours(model := load(name, threads), senses), Cascade(model, threads)]
 
 
 def _run(systems: Systems, case: Case) -> Outcome:
     agents: list[Agent] = [systems.remote] if systems.remote else []
     if systems.peers or not agents:
-        agents += _local(systems.model, systems.peers, systems.threads)
+        agents += _local(systems.model, systems.peers, systems.threads, systems.senses)
     scored = [run_case(agent, case) for agent in agents if agent.has_tools or not case.calls]
     if not systems.peers or case.scenario not in _GAPS or case.real_voice:
         return scored, {}

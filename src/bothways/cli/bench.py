@@ -1,12 +1,27 @@
 """`bothways bench`."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Literal
 
 import typer
 from typer import Option
 
-from bothways.cli.options import Corpus, JsonFile, ModelName, Seed, ToolsFile, load_model
+import bothways
+from bothways.cli.options import (
+    URL_BACKEND,
+    URL_MODEL,
+    Corpus,
+    JsonFile,
+    ModelName,
+    Seed,
+    ToolsFile,
+    Url,
+    UrlBackend,
+    UrlKey,
+    UrlModel,
+    offered_tools,
+)
 
 app = typer.Typer(help="Measure the model.", no_args_is_help=True)
 
@@ -24,10 +39,13 @@ def dialogue(
         Path | None, Option(exists=True, dir_okay=False, help="A JSONL file of your recordings and their calls.")
     ] = None,
     peers: Annotated[bool, Option("--peers", help="Also measure a cascade and a silence timer.")] = False,
-    url: Annotated[str | None, Option(help="Measure this Live-protocol server, in real time.")] = None,
-    api_key: Annotated[str | None, Option(envvar="BOTHWAYS_URL_API_KEY", help="That server's key.")] = None,
-    url_model: Annotated[str, Option(help="The voice model to ask that server for.")] = "gpt-live-1.1",
-    url_backend: Annotated[str, Option(help="The model that it delegates tools to.")] = "gpt-5.6-luna",
+    url: Url = None,
+    url_model: UrlModel = URL_MODEL,
+    url_backend: UrlBackend = URL_BACKEND,
+    key: UrlKey = None,
+    senses: Annotated[
+        Literal["all", "voicing", "words"], Option(help="What the model hears beside the words.")
+    ] = "all",
     jobs: Annotated[int, Option(min=1, max=64, help="Above 1, processes of one thread each.")] = 1,
     model: ModelName = "default",
     tools: ToolsFile = None,
@@ -35,7 +53,6 @@ def dialogue(
     html: Annotated[Path | None, Option(help="Also write a page with plots and playable failures.")] = None,
 ) -> None:
     """Turn-taking, tool calls and disturbances in seeded conversations, scored from the sound."""
-    from bothways import load_tools
     from bothways.bench import check_outputs, page, save
     from bothways.bench.cases import make_cases
     from bothways.bench.dialogue import Systems, measure
@@ -44,11 +61,13 @@ def dialogue(
     from bothways.bench.table import table
 
     check_outputs([file, html], inputs=[own, tools])
-    offered = load_tools(tools) if tools else None
-    remote = Remote(url, api_key, url_model, url_backend) if url else None
+    with offered_tools(tools) as found:
+        # Only the calls are scored, so nothing is run.
+        offered = found and [replace(tool, function=None) for tool in found]
+    remote = Remote(url, key, url_model, url_backend) if url else None
     chosen = make_cases(cases, only, seed, split, data, read_cases(own, offered, seed) if own else (), offered)
-    figures, failures = measure(Systems(model, peers, remote, 1 if jobs > 1 else None), chosen, jobs)
-    figures = {"seed": seed, "split": split} | figures
+    figures, failures = measure(Systems(model, peers, remote, 1 if jobs > 1 else None, senses), chosen, jobs)
+    figures = {"seed": seed, "split": split, "senses": senses} | figures
     print(table(figures))
     save(figures, file)
     if html:
@@ -69,7 +88,7 @@ def voices(
     from bothways.bench import report
     from bothways.bench.voices import measure
 
-    report(measure(load_model(model, None)[0], data, checks, cases), file)
+    report(measure(bothways.load(model), data, checks, cases), file)
 
 
 @app.command()

@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 from typer import Argument, Option
 
-from bothways.cli.options import JsonFile, ModelName, Seed, load_model
+import bothways
+from bothways.cli.options import URL_BACKEND, URL_MODEL, JsonFile, ModelName, Seed, Url, UrlBackend, UrlKey, UrlModel
 
 if TYPE_CHECKING:
     from bothways.bench.agents import Agent
@@ -15,17 +16,12 @@ if TYPE_CHECKING:
 
 app = typer.Typer()
 
-Url = Annotated[str | None, Option(help="Measure the server at this address, which speaks the Live protocol.")]
-UrlModel = Annotated[str, Option(help="The voice model to ask that server for.")]
-UrlBackend = Annotated[str, Option(help="The model that it delegates tools to.")]
-Key = Annotated[str | None, Option("--api-key", envvar="BOTHWAYS_URL_API_KEY", help="That server's key.")]
 ListenerName = Annotated[str, Option("--listener", metavar="NAME|DIR", help="The Whisper that transcribes replies.")]
 Judge = Annotated[
     str | None, Option(metavar="URL", help="An OpenAI-compatible server. Its key is read from BOTHWAYS_JUDGE_KEY.")
 ]
 JudgeModel = Annotated[str | None, Option(metavar="NAME", help="The model that judges.")]
 LISTENER = "openai/whisper-base"
-URL_MODEL, URL_BACKEND = "gpt-live-1.1", "gpt-5.6-luna"
 
 
 @app.command()
@@ -46,7 +42,7 @@ def qa(
     url: Url = None,
     url_model: UrlModel = URL_MODEL,
     url_backend: UrlBackend = URL_BACKEND,
-    key: Key = None,
+    key: UrlKey = None,
     model: ModelName = "default",
     seed: Seed = 0,
     file: JsonFile = None,
@@ -96,7 +92,7 @@ def fdb(
     url: Url = None,
     url_model: UrlModel = URL_MODEL,
     url_backend: UrlBackend = URL_BACKEND,
-    key: Key = None,
+    key: UrlKey = None,
     model: ModelName = "default",
     seed: Seed = 0,
     file: JsonFile = None,
@@ -139,7 +135,7 @@ def _remote(url: str | None, key: str | None, model: str, backend: str) -> "Remo
 def _ours(model: str) -> "Agent":
     from bothways.bench.agents import Ours
 
-    return Ours(load_model(model, None)[0])
+    return Ours(bothways.load(model))
 
 
 def _identity(model: str, remote: "Remote | None") -> str:

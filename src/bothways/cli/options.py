@@ -10,7 +10,6 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Option
 
 if TYPE_CHECKING:
-    from bothways.model import Model
     from bothways.tools.backend import Backend
     from bothways.tools.tool import Tool
 
@@ -34,13 +33,11 @@ Corpus = Annotated[Path, Option("--data", exists=True, file_okay=False, help="A 
 Seed = Annotated[int, Option(min=0)]
 Port = Annotated[int, Option(min=0, max=65535, help="0 picks a free one.")]
 JsonFile = Annotated[Path | None, Option("--json", help="Also write the figures here.")]
-
-
-def load_model(model: str, tools: Path | None) -> "tuple[Model, list[Tool] | None]":
-    from bothways import load, load_tools
-
-    offered = load_tools(tools) if tools else None
-    return load(model), offered
+Url = Annotated[str | None, Option(help="Measure the server at this address, which speaks the Live protocol.")]
+UrlModel = Annotated[str, Option(help="The voice model to ask that server for.")]
+UrlBackend = Annotated[str, Option(help="The model that it delegates tools to.")]
+UrlKey = Annotated[str | None, Option("--api-key", envvar="BOTHWAYS_URL_API_KEY", help="That server's key.")]
+URL_MODEL, URL_BACKEND = "gpt-live-1.1", "gpt-5.6-luna"
 
 
 @contextmanager

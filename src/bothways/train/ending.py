@@ -16,9 +16,9 @@ from bothways.ears.reader import Reader
 from bothways.train.loop import Budget
 from bothways.weights import Matrix, save_adapter
 
-PENALTY = 0.02
-CAUTION = 0.7
-"""Other voices and rooms are harder than these, so the fitted odds are shrunk."""
+PENALTY = 0.05
+CAUTION, LEAN = 0.7, 0.8
+"""The fitted odds are shrunk and raised: the endings of unfamiliar voices sound less final than these."""
 
 
 def examples(reader: Reader, clean: Audio, acoustics: Acoustics) -> Iterator[tuple[Matrix, bool]]:
@@ -55,7 +55,7 @@ def fit(states: np.ndarray, is_end: np.ndarray) -> dict[str, Matrix]:
 
     optimiser.step(loss)
     scaled = CAUTION * weight.detach().numpy() / spread
-    return {"weight": scaled, "bias": CAUTION * bias.detach().numpy() - scaled @ mean}
+    return {"weight": scaled, "bias": CAUTION * bias.detach().numpy() - scaled @ mean + LEAN}
 
 
 def train(reader: Reader, utterances: Iterator[Audio], acoustics: Acoustics, budget: Budget, out: Path) -> None:
