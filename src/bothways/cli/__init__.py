@@ -23,8 +23,8 @@ bench.app.add_typer(bench_quality.app)
 bench.app.add_typer(bench_tools.app)
 app.add_typer(bench.app, name="bench")
 
-EXTRAS = {"torch": "train", "transformers": "train", "scipy": "train", "num2words": "train", "jiwer": "bench"}
-EXTRAS |= {"openai": "bench", "silero_vad": "bench", "yaml": "bench"}
+EXTRAS = dict.fromkeys(("torch", "transformers", "scipy", "num2words"), "train")
+EXTRAS |= dict.fromkeys(("jiwer", "loguru", "pipecat", "silero_vad", "yaml"), "bench")
 
 
 def main() -> None:

@@ -7,7 +7,8 @@ from typing import Annotated, Literal
 import typer
 from typer import Option
 
-from bothways.cli.options import JsonFile, ModelName, Seed, load_model
+import bothways
+from bothways.cli.options import JsonFile, ModelName, Seed
 
 app = typer.Typer()
 CASES = 240
@@ -45,7 +46,7 @@ def tools(
         with write_tool.open("x", encoding="utf-8") as out:
             json.dump([entry], out, indent=1)
         return
-    agent = Ours(load_model(model, None)[0])
+    agent = Ours(bothways.load(model))
     figures: Figures = {"format": bench.FORMAT, "split": split, "seed": seed}
     if only != "orders":
         figures |= bench.unseen(agent, cases or CASES, split, seed)

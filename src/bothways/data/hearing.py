@@ -110,7 +110,8 @@ class SimulatedEar:
                 reading.append(self._confusions.mishear(heard, rng) if flickers else heard)
             elif heard and share > 0.2 and rng.random() < 0.6:
                 clipped = heard[: max(2, round(len(heard) * share))]
-                reading.append(self._confusions.mishear(clipped, rng) if reading else rng.choice(PHANTOMS))
+                guess = self._confusions.mishear(clipped, rng) if reading else rng.choice(PHANTOMS)
+                reading.append(f"{guess} and" if len(heard) > 5 and rng.random() < 0.15 else guess)
         return " ".join(filter(None, reading))
 
     def settle(self, answered: bool) -> None:

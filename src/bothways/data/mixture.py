@@ -7,13 +7,13 @@ from pathlib import Path
 
 from bothways.data import written
 from bothways.data.borrowed import LISTENING, Borrowed
-from bothways.data.commands import command_script, side_request
+from bothways.data.commands import command_script, several_request, side_request
 from bothways.data.delegation import delegated
 from bothways.data.foreign_tools import ForeignTools
 from bothways.data.hearing import Confusions
 from bothways.data.invented import dictation, made_up, wish
 from bothways.data.recall import recall_script
-from bothways.data.script import Exchange, Script
+from bothways.data.script import Exchange, Room, Script
 from bothways.data.templates import expand
 from bothways.dialogue import Delegation, Trace
 from bothways.ears.whisper import plain
@@ -55,9 +55,9 @@ class Mixture:
             name: (share, lambda rng, name=name: written.written_script(name, rng))  # type: ignore[misc]
             for name, share in files.items()
         }
-        self._sources |= {"commands": (42, command_script), "foreign": (52, self._own_tools)}
+        self._sources |= {"commands": (34, command_script), "foreign": (44, self._own_tools)}
         self._sources["recall"] = 2, recall_script
-        self._sources |= {"barge-ins": (24, self._barge_in), "back end": (9, self._with_backend)}
+        self._sources |= {"barge-ins": (12, self._barge_in), "back end": (12, self._with_backend)}
         self._one("wishes", 1, wish)
         self._one("numbers", 1, dictation)
         self._one("made-up names", 1, made_up)
@@ -67,7 +67,7 @@ class Mixture:
             if exchanges := getattr(borrowed, name):
                 self._one(name, share, lambda rng, exchanges=exchanges: rng.choice(exchanges))  # type: ignore[misc]
         if borrowed.questions:
-            self._one("trivia", 7, borrowed.trivia)
+            self._one("trivia", 9, borrowed.trivia)
         if borrowed.sentences:
             self._one("remarks", 4, borrowed.remark)
         if traces:
@@ -100,6 +100,28 @@ class Mixture:
         instructions = first.instructions or (rng.choice(INSTRUCTIONS) if rng.random() < 0.04 else "")
         return Script(tuple(exchanges), instructions, first.tools)
 
+    def drill(self, rng: random.Random) -> list[Script]:
+        """Short scripts about one kind of decision. Those over a long reply share it."""
+        kind = rng.random()
+        if kind < 0.34:
+            requests = [several_request(rng) if rng.random() < 0.15 else side_request(rng) for _ in range(4)]
+            near = [e for _ in range(2) if not (e := command_script(rng).exchanges[0]).calls]
+            return [Script((exchange,)) for exchange in (*requests, *near)]
+        if kind < 0.46:
+            return [replace(script, exchanges=script.exchanges[:1]) for script in map(self._own_tools, [rng] * 2)]
+        if kind < 0.56:
+            others = ("smalltalk", "chat", "remarks", "commands")
+            rooms: list[Room] = ["company", "company", "company", "television"]
+            return [Script(self._draw(rng, others.__contains__).exchanges[:1], room=room) for room in rooms]
+        long = self._long(rng)
+        scripts = [self._barge_in(rng, long, own_tools=0) for _ in range(5)]
+        room: Room = rng.choice(["company", "company", "company", "television", "quiet"])
+        scripts += [Script((long,), room=room), Script((long,), hushed=True)][: rng.choice([1, 1, 2])]
+        return rng.sample(scripts, len(scripts))
+
+    def _long(self, rng: random.Random) -> Exchange:
+        return self._draw(rng, ("long", "stories").__contains__).exchanges[0]
+
     def _own_tools(self, rng: random.Random) -> Script:
         """The application's tools in place of the home's: sometimes none at all, or one that needs a spoken yes."""
         if rng.random() < 0.05:
@@ -114,18 +136,17 @@ class Mixture:
         )
         return replace(script, exchanges=(*before, held, answer))
 
-    def _barge_in(self, rng: random.Random) -> Script:
+    def _barge_in(self, rng: random.Random, long: Exchange | None = None, own_tools: float = 0.4) -> Script:
         """A request over a long reply. One that a tool meets must be told from one that only sounds like it."""
-        long = self._draw(rng, ("long", "stories").__contains__).exchanges[0]
-        kind, tools = rng.random(), self._foreign.aside(rng)
-        if kind < 0.15:
+        kind, tools = rng.random(), self._foreign.aside(rng) if rng.random() < own_tools else Script(())
+        if tools.tools:
             request = tools.exchanges[0]
-        elif kind < 0.58:
+        elif kind < 0.5:
             request = side_request(rng)
         else:
-            others = ("wishes", "impossible") if kind < 0.72 else (*CHAT, "long", "unknown", "remarks")
+            others = ("wishes", "impossible") if kind < 0.64 else (*CHAT, "long", "unknown", "remarks")
             request = self._draw(rng, others.__contains__).exchanges[0]
-        return Script((long, replace(request, barges_in=True)), tools=tools.tools if kind < 0.15 else ())
+        return Script((long or self._long(rng), replace(request, barges_in=True)), tools=tools.tools)
 
     def _with_backend(self, rng: random.Random) -> Script:
         """Hard questions, or all of any substance, are handed over. Small talk and quick calls are not."""

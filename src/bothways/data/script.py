@@ -6,6 +6,8 @@ from typing import Any, Literal
 from bothways.dialogue import Action, Delegation, Trace
 from bothways.tools.delegate import DELEGATE
 
+Room = Literal["quiet", "company", "television", "echo"]
+
 
 @dataclass(frozen=True)
 class ToolUse:
@@ -65,3 +67,7 @@ class Script:
     tools: tuple[str, ...] = ()
     """Signatures of the tools that replace the built-in ones."""
     backend: Delegation | None = None
+    hushed: bool = False
+    """The user asks for quiet during the last reply."""
+    room: Room | None = None
+    """What else is heard. None leaves it to chance."""

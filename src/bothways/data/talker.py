@@ -27,6 +27,10 @@ HUSHES = (
     *("never mind", "forget it", "that will do", "you can stop now", "hush", "no more", "I've heard enough", "pause"),
     *("can you stop", "cancel", "silence please", "enough already", "thanks that's all", "stop the story", "stop it"),
 )  # fmt: skip
+BEFORE_HUSH, AFTER_HUSH = (
+    ("okay", "all right", "hey", "no", "sorry"),
+    ("thanks", "thank you", "please", "now", "for now"),
+)
 OPENERS = ("wait", "sorry", "actually", "hold on", "okay but", "yeah but", "hey", "stop", "no", "excuse me", "oh and")
 
 
@@ -43,6 +47,13 @@ class Talker:
     def phrase(self, text: str, start: float, level_db: float = 0) -> Speech:
         words = in_a_row(start, self._measure(text.split()))
         return Speech(start, words[-1].end, words, level_db=level_db)
+
+    def hush(self, start: float) -> Speech:
+        rng = self._rng
+        before, after = (rng.choice(words) * (rng.random() < 0.2) for words in (BEFORE_HUSH, AFTER_HUSH))
+        return self.phrase(
+            f"{before} {rng.choice(HUSHES)} {after}", start, self.level_db() - 10 * (rng.random() < 0.15)
+        )
 
     def noise(self, start: float, phantom: bool) -> Speech:
         """A knock or a cough, in which the ear may find a word."""

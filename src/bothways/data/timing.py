@@ -2,13 +2,13 @@
 
 import random
 from collections.abc import Sequence
-from typing import Literal
+from typing import Literal, get_args
 
 from bothways.clock import BLOCK_S, block_at, end_of
 from bothways.data.hearing import PHANTOMS
 from bothways.data.overheard import broadcast, side_talk
-from bothways.data.script import Exchange, Script, ToolUse
-from bothways.data.talker import HUSHES, NODS, Talker, in_a_row
+from bothways.data.script import Exchange, Room, Script, ToolUse
+from bothways.data.talker import NODS, Talker, in_a_row
 from bothways.dialogue import Action, Dialogue, Note, Reply, Speech, Word
 from bothways.ears.whisper import plain
 from bothways.layouts.sla import Layout, result_text
@@ -28,7 +28,11 @@ class Timeline:
         self._dialogue = Dialogue()
         self._talker = Talker(rng, lambda texts: self.words("user", texts))
         self._pace = rng.uniform(0.7, 1.35)
-        self._room = rng.choices(["quiet", "company", "television", "echo"], [78, 12, 8, 2])[0]
+        self._room: Room = rng.choices(get_args(Room), [82, 9, 7, 2])[0]
+        self._busy = 0.4
+        """The chance that the room is heard in a silence."""
+        self.crux = 0.0, 0.0
+        """From the start of the reply before the last exchange, until that has been answered or its calls are made."""
         self._free = 0.0
         """When the user could next speak."""
         self._written = self._done = 0.0
@@ -41,6 +45,8 @@ class Timeline:
     def build(self, script: Script) -> Dialogue:
         dialogue, rng = self._dialogue, self._rng
         dialogue.tools, dialogue.backend = list(script.tools), script.backend
+        if script.room:
+            self._room, self._busy = script.room, 1
         if script.instructions:
             dialogue.notes.append(Note(0, "instructions", script.instructions))
         for exchange, following in zip(script.exchanges, [*script.exchanges[1:], None], strict=True):
@@ -51,7 +57,7 @@ class Timeline:
             if slow:
                 self._result(slow.calls[0], rng.uniform(began, self._silent_from() + 1))
                 self._report(slow)
-        if self._playing and rng.random() < 0.15:
+        if self._playing and (script.hushed or rng.random() < 0.15):
             self._hush()
         elif self._playing:
             self._nods(self._playing.end - 0.8)
@@ -77,6 +83,7 @@ class Timeline:
     def _exchange(self, exchange: Exchange) -> float:
         """Returns when the user began."""
         rng, spoken = self._rng, exchange.channel == "speech"
+        since = self._playing.start if self._playing else 0
         start, over = self._opening(exchange)
         # A request that a tool meets needs no voice, so it does not stop one.
         aside = bool(exchange.calls) and spoken and not exchange.delegated
@@ -89,7 +96,7 @@ class Timeline:
                 self._false_start(speech)
             due = speech.end + (TRAILED_OFF_S if exchange.unfinished else SURE_AFTER_S)
             while calls and (count := calls[0].after_words):
-                complete = min(written[count - 1].end + 0.4, written[count].end)
+                complete = min(written[count - 1].end + 0.4, written[count].end + 0.08)
                 if (t := self._late(complete, 0.6)) > speech.end - 0.2 or t <= self._written:
                     break
                 self._call(calls.pop(0), t, complete)
@@ -101,7 +108,7 @@ class Timeline:
             # Mostly it talks on past the request. Otherwise only side requests would ever be seen whole.
             slow = spoken and rng.random() < 0.6
             self._interrupt(over, clear, rightly=not aside, least=max(0.1, (due - clear) * slow))
-        self._answer(exchange, calls, due)
+        self.crux = since, max(self._answer(exchange, calls, due), self._written)
         return start
 
     def _opening(self, exchange: Exchange) -> tuple[float, Reply | None]:
@@ -119,7 +126,7 @@ class Timeline:
             playing = None
         elif playing:
             self._nods(playing.end - 0.8)
-        if self._room in ("company", "television") and rng.random() < 0.4:
+        if self._room in ("company", "television") and rng.random() < self._busy:
             self._free = self._overhear(self._idle() + rng.uniform(0.1, 2))
         start = self._idle() + (rng.uniform(4, 9) if rng.random() < 0.06 else rng.uniform(0.05, 1.6))
         if exchange.channel != "speech":
@@ -191,12 +198,11 @@ class Timeline:
         """The user asks for quiet, and gets it."""
         assert self._playing
         playing, rng = self._playing, self._rng
-        start = max(self._free, rng.uniform(playing.start + 0.4, min(playing.end - 1, playing.start + 8)))
+        start = max(self._free, rng.uniform(playing.start + 0.4, min(playing.end - 1, playing.start + 5)))
         if start < playing.end - 0.9:
             self._nods(start - 1.2)
-            level = self._talker.level_db() - 10 * (rng.random() < 0.15)
-            hush = self._add(self._talker.phrase(rng.choice(HUSHES), max(start, self._free), level))
-            self._interrupt(playing, hush.words[0].end, rightly=True)
+            hush = self._add(self._talker.hush(max(start, self._free)))
+            self._interrupt(playing, hush.words[0].end, rightly=True, least=rng.choice([0.1, hush.end - hush.start]))
             self._free = self._idle() + rng.uniform(1, 4.5)
         self._playing = None
 
@@ -235,8 +241,8 @@ class Timeline:
                 self._interrupt(reply, after.start + 0.15, rightly=True, most=0.5)
                 return
 
-    def _answer(self, exchange: Exchange, calls: list[ToolUse], due: float) -> None:
-        """`calls` are those that are still to make."""
+    def _answer(self, exchange: Exchange, calls: list[ToolUse], due: float) -> float:
+        """`calls` are those that are still to make. Returns when it begins."""
         room = self._silent_from() + BLOCK_S
         if calls and not exchange.delegated and due + 0.8 < room - 2 * BLOCK_S:
             t, first_due = self._late(due, 0.6), due
@@ -253,6 +259,7 @@ class Timeline:
             self._playing, self._free = None, max(self._free, self._written)
         elif calls:
             self._report(exchange)
+        return t
 
     def _call(self, use: ToolUse, t: float, due: float | None) -> None:
         rng, budget = self._rng, self._layout.settings.action_budget

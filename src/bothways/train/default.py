@@ -31,6 +31,7 @@ from bothways.ears.whisper import Ear
 from bothways.layouts.sla import Layout, Settings
 from bothways.layouts.vocabulary import Vocabulary
 from bothways.train import backbone, ear, ending, preference, voicing
+from bothways.train.drills import drill
 from bothways.train.lessons import Lesson, lessons
 from bothways.train.loop import Budget
 from bothways.voices.piper import load_voice
@@ -49,6 +50,7 @@ SPEECH = {
 TIME = {"teacher": 0.07, "ear": 0.1, "voicing": 0.03, "ending": 0.02, "traces": 0.02, "backbone": 0.76}
 """The share of the budget that goes to each stage."""
 DRAFT_DIALOGUES = 6000
+DRILL_SHARE = 0.5
 Lessons = Callable[[random.Random], Iterator[Lesson]]
 
 
@@ -117,6 +119,8 @@ class Recipe:
         mixture, layout = Mixture(self.corpus, self.traces()), self.layout
 
         def dialogue(rng: random.Random) -> Iterator[Lesson]:
+            if rng.random() < DRILL_SHARE:
+                return drill(layout, mixture, rng)
             # Smaller budgets now and then, so that the setting can be lowered without training again.
             varied = Layout(
                 layout.vocabulary, Settings(rng.choice([10, 20, self.card.action_budget, self.card.action_budget]))

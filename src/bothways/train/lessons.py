@@ -32,18 +32,25 @@ class Lesson:
 
 
 def lessons(layout: Layout, dialogue: Dialogue, ear: SimulatedEar, rng: random.Random) -> Iterator[Lesson]:
+    return (lesson for _, lesson in timed_lessons(layout, dialogue, ear, rng))
+
+
+def timed_lessons(
+    layout: Layout, dialogue: Dialogue, ear: SimulatedEar, rng: random.Random, share: float = 1
+) -> Iterator[tuple[float, Lesson]]:
+    """Each with the end of its block. A `share` below 1 draws fewer blocks of every kind."""
     v, context, cues = layout.vocabulary, Context(layout, dialogue.tools, dialogue.backend), ear.cues
     blocks = layout.blocks(dialogue)
     changes, actions_due = _due(dialogue)
     replies = {block_at(reply.start): reply for reply in dialogue.assistant}
     stops = {block_at(reply.stop): reply for reply in dialogue.assistant if reply.stop is not None}
 
-    for index, block in enumerate(blocks):
+    def step(index: int, block: Block) -> Iterator[Lesson]:
         for note in block.notes:
             context.note(note)
         ear.hear(talking=context.reply is not None)
         context.open_block(v.words(cues.reading), cues.frames())
-        if drawn := rng.random() < _share(context, cues, layout):
+        if drawn := rng.random() < share * _share(context, cues, layout):
             slot = context.turn()
             yield Lesson(slot, slot.among[index in changes], CHOICE_WEIGHT)
 
@@ -52,11 +59,12 @@ def lessons(layout: Layout, dialogue: Dialogue, ear: SimulatedEar, rng: random.R
             anchor = Mark.STOP
             context.stop(_said(stops[index], end_of(index)))
         elif index in replies:
-            anchor, reply = Mark.START, replies[index]
-            if reply.due is not None and context.heard:
-                yield from _had_it_waited(layout, context, cues, rng)
+            anchor = Mark.START
+            if replies[index].due is not None and context.heard:
+                yield from _had_it_waited(layout, context, cues, rng, share)
             context.start()
         for token in block.text:
+            reply = replies[max(start for start in replies if start <= index)]
             if reply.due is not None and not reply.dictated:
                 yield Lesson(context.text(), token)
             context.write(token)
@@ -70,8 +78,10 @@ def lessons(layout: Layout, dialogue: Dialogue, ear: SimulatedEar, rng: random.R
         if cues.reading and not context.heard:
             ear.settle(context.answered)
 
+    return ((end_of(index), lesson) for index, block in enumerate(blocks) for lesson in step(index, block))
 
-def _had_it_waited(layout: Layout, context: Context, cues: Cues, rng: random.Random) -> Iterator[Lesson]:
+
+def _had_it_waited(layout: Layout, context: Context, cues: Cues, rng: random.Random, share: float) -> Iterator[Lesson]:
     """The quiet blocks that would have followed a finished turn, had no reply begun.
 
     Without them, long quiet would be seen mostly in hesitations, and a model that missed its moment would never speak.
@@ -81,7 +91,7 @@ def _had_it_waited(layout: Layout, context: Context, cues: Cues, rng: random.Ran
         later.hear([False] * TICKS_PER_BLOCK, [0] * TICKS_PER_BLOCK, talking=False)
         later.unread = 0
         context.open_block(context.heard, later.frames())
-        if rng.random() < _share(context, later, layout):
+        if rng.random() < share * _share(context, later, layout):
             slot = context.turn()
             yield Lesson(slot, slot.among[1], CHOICE_WEIGHT)
     context.open_block(context.heard, frames)
