@@ -1,6 +1,7 @@
 """A loaded model: the weights that any number of calls share."""
 
 from collections.abc import Sequence
+from datetime import datetime
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +14,8 @@ from bothways.engine.decoder import Drafter
 from bothways.layouts.sla import Layout, Settings
 from bothways.layouts.vocabulary import Vocabulary
 from bothways.tools.grammar import CallGrammar
+from bothways.tools.home import Home
+from bothways.tools.shortlist import Shortlist
 from bothways.tools.tool import Tool, load_tools
 from bothways.voices.piper import load_voice
 from bothways.weights import load_adapter
@@ -27,6 +30,7 @@ class Model:
         whisper, language = (bases.transformer(repo).folder() for repo in (card.ear, card.backbone))
         self.backbone = Backbone(compiled.backbone(language, folder / "backbone.safetensors"), options)
         self.reader = Reader(compiled.ear(whisper, folder / "ear.safetensors"), options)
+        self.home_reader = self.reader.expecting(Shortlist(Home(now=datetime.now).tools()).phrases)
         self.voicing = load_adapter(folder / "voicing.safetensors")
         self.ending = load_adapter(folder / ENDING) if card.format > 1 else None
         self.voice = load_voice(card.voice, options)

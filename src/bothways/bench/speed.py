@@ -55,7 +55,7 @@ def _conversation(name: str, requests: list[Audio], minutes: float) -> Figures:
 
     model = load(name)
     player = Player(open_call(model))
-    start_s, spent = time.perf_counter() - began, _time_stages(model)
+    start_s, spent = time.perf_counter() - began, _time_stages()
     memory: list[float] = []
     while player.now < 60 * minutes:
         player.play(requests[len(memory) % len(requests)])
@@ -84,8 +84,9 @@ def _conversation(name: str, requests: list[Audio], minutes: float) -> Figures:
     }
 
 
-def _time_stages(model: "Model") -> Counter[str]:
+def _time_stages() -> Counter[str]:
     """From now on, add up the time in the ear's reader and in the voice. What is left over counts as the backbone's."""
+    from bothways.ears.reader import Reader
     from bothways.voices.speech import Speech
 
     spent: Any = Counter()
@@ -99,7 +100,7 @@ def _time_stages(model: "Model") -> Counter[str]:
 
         return run
 
-    stages = (model.reader, "encode", "ear"), (model.reader, "read", "ear"), (Speech, "step", "voice")
+    stages = (Reader, "encode", "ear"), (Reader, "read", "ear"), (Speech, "step", "voice")
     for owner, method, stage in stages:
         setattr(owner, method, timed(stage, getattr(owner, method)))
     return spent  # type: ignore[no-any-return]

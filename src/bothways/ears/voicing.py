@@ -13,14 +13,14 @@ FEATURES = 2 * BANDS + 2
 WIDTH = 96
 PEAK_FALL = 0.01
 """In bels a tick, which is 2.5 dB a second."""
-PHRASE_TICKS, LULL_TICKS = 25, 250
+PHRASE_TICKS, LULL_TICKS = 25, 750
 
 
 class Scaler:
     """Measures each tick against the recent peak, so that loud and quiet recordings look alike.
 
     Two more features follow the spectrum: the loudest tick of the last second, and the least that this has been in
-    the last ten. That lull is the level of whatever goes on behind the user, such as a television.
+    the last thirty. That lull is the level of whatever goes on behind the user, such as a television.
     """
 
     def __init__(self) -> None:

@@ -21,6 +21,7 @@ LONGEST = 212
 LONG_PAUSE = 30
 """Quiet ticks after which a window ends, and the next sound begins a new one."""
 MOST_TAKEN = 80
+NEARER_DB = 6
 
 
 def plain(text: str) -> str:
@@ -82,8 +83,7 @@ class Ear:
         if self.cues.quiet >= LONG_PAUSE or not self._voiced.any():
             self._close(len(self._voiced) - LEAD, self._draft)
         if self.cues.wants_reading:
-            if len(self._voiced) > LONGEST:
-                split = self._best_pause()
+            if split := self._nearer_voice() or (len(self._voiced) > LONGEST and self._best_pause()):
                 head = self._read(split)
                 rest = self._draft[len(head) :]
                 self._close(split, head)
@@ -122,6 +122,14 @@ class Ear:
         """Drop the window's first `ticks`, whose words are `reading`."""
         self._stitched += self._reader.text(reading)
         self._window, self._voiced, self._draft = self._window[max(ticks, 0) :], self._voiced[max(ticks, 0) :], []
+
+    def _nearer_voice(self) -> int:
+        """Where a much louder voice has just come in, or 0. In one window Whisper would follow only the first."""
+        levels = np.where(self._voiced, self._window.max(axis=(1, 2)), -np.inf)
+        before = max(0, len(levels) - max(self._unread, 2 * TICKS_PER_BLOCK) - 4)
+        if self._voiced[:before].sum() < 20 or levels[before:].max() < levels[:before].max() + NEARER_DB / 10:
+            return 0
+        return before + max(0, int((levels[before:] > levels[:before].max()).argmax()) - 3)
 
     def _best_pause(self) -> int:
         """The middle of the quietest 200 ms that leaves enough sound on both sides."""

@@ -52,7 +52,7 @@ class Conversation:
         self._model, self._layout, self._v = model, model.layout, model.layout.vocabulary
         self._seed, self._start_above, self._home = seed, start_above, home
         shortlist = None if tools is None else Shortlist(tools)
-        reader = model.reader.expecting(shortlist.phrases) if shortlist else model.reader
+        reader = model.reader.expecting(shortlist.phrases) if shortlist else model.home_reader
         self.ear = Ear(reader, model.voicing, model.ending, senses)
         self._canceller, self._loopback = Canceller(), Resampler(VOICE_RATE, EAR_RATE)
         self._played = np.zeros(EAR_BLOCK, np.float32)

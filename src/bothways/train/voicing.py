@@ -5,9 +5,10 @@ from pathlib import Path
 
 import numpy as np
 import torch
+from scipy.signal import butter, sosfilt
 from torch import Tensor, nn
 
-from bothways.clock import EAR_TICK, Audio
+from bothways.clock import EAR_RATE, EAR_TICK, Audio
 from bothways.data.acoustics import Acoustics, voiced_ticks
 from bothways.data.corpus import Clip
 from bothways.ears.mel import log_mel
@@ -17,7 +18,7 @@ from bothways.train.loop import Budget, Losses, device, fit
 from bothways.weights import load_adapter
 
 TICKS = 200
-SCENES_PER_STEP = 2
+SCENES_PER_STEP = 3
 """New scenes made for each step; the rest of its batch is drawn from earlier ones."""
 
 
@@ -53,15 +54,19 @@ class Scenes:
     def make(self, index: int) -> tuple[Audio, Audio]:
         self._acoustics.rng = rng = np.random.default_rng(index)
         acoustics, kind = self._acoustics, rng.random()
-        if kind < 0.45:
-            sound, voiced = self._talk(rng.integers(15, 90), 0.85, 120)
-            behind, marks = self._talk(0, 0.8, 10)
-            sound += acoustics.degrade(behind, 0.7, 30) * 10 ** (-rng.uniform(7.5, 12 if kind < 0.35 else 25) / 20)
+        if kind < 0.4:
+            sound, voiced = self._talk(rng.integers(30, 80), 0.85, 120)
+            behind, marks = self._talk(0, 0.8, 12)
+            loudspeaker = butter(
+                2, (rng.uniform(50, 300), rng.uniform(4000, 7900)), "bandpass", fs=EAR_RATE, output="sos"
+            )
+            behind = acoustics.degrade(sosfilt(loudspeaker, behind), 1.2, 30)
+            sound += behind * 0.1 / behind.std() * 10 ** (-rng.uniform(8, 13 if kind < 0.32 else 25) / 20)
             # With the user long silent, the television is the nearest voice there is.
             is_alone = np.convolve(voiced, np.ones(60))[:TICKS] == 0
             voiced[is_alone & (np.convolve(marks, np.ones(3), "same") > 0)] = np.nan
             sound = acoustics.degrade(sound, 0.5, 15)
-        elif kind < 0.9:
+        elif kind < 0.92:
             sound, voiced = self._talk(max(0, rng.integers(-10, 40)), 0.2, 50)
             sound = acoustics.degrade(sound, 0.8, 4)
         else:
@@ -102,7 +107,9 @@ def train(
         logits, wanted = model(torch.stack(features).to(device()).float()), torch.stack(voiced).to(device())
         logits, wanted = logits[~wanted.isnan()], wanted[~wanted.isnan()]
         wrong = ((logits > 0) != (wanted > 0)).float().mean()
-        return {"loss": nn.functional.binary_cross_entropy_with_logits(logits, wanted), "wrong": wrong}
+        # A missed word is lost, and a false one is only read.
+        loss = nn.functional.binary_cross_entropy_with_logits(logits, wanted, 1 + 0.3 * wanted)
+        return {"loss": loss, "wrong": wrong}
 
     fit(model, losses, 3e-3, budget, work / "voicing.checkpoint")
     lora.save(model, out)
