@@ -19,8 +19,12 @@ def transcript(events: Iterable[Event]) -> Iterator[str]:
             yield f" {event['text']}" if last == kind else f"\n{event['t']:6.2f}  bothways  {event['text']}"
         elif kind == "heard":
             yield f"\n{event['t']:6.2f}  you       {event['text']}"
-        elif kind == "call":
-            yield f"\n{event['t']:6.2f}  call      {event['name']} {json.dumps(event['arguments'])}"
+        elif kind == "overheard":
+            yield f"\n{event['t']:6.2f}  overheard {event['text']}"
+        elif kind == "delegation":
+            yield f"\n{event['t']:6.2f}  back end  {event.get('error') or event['status']}"
+        elif kind in ("call", "held"):
+            yield f"\n{event['t']:6.2f}  {kind}      {event['name']} {json.dumps(event['arguments'])}"
         elif kind == "result":
             yield f"\n{event['t']:6.2f}  result    {json.dumps(event['output'])}"
         elif kind != "label":
@@ -54,7 +58,7 @@ def talk(call: Call, show: Callable[[str], None]) -> None:
 
     try:
         with sounddevice.Stream(VOICE_RATE, frames, channels=1, dtype="float32", latency="low", callback=exchange):
-            show("Listening. Wear headphones, or it will hear itself. Ctrl-C ends the call.")
+            show("Listening. Ctrl-C ends the call.")
             for text in transcript(events()):
                 show(text)
     except sounddevice.PortAudioError as error:
