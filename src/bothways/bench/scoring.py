@@ -57,7 +57,8 @@ class Seen:
         for start, end in recording.spans:
             late_s = recording.live(start) - start
             if not any(-0.05 < t - end < BREAK_S for t in recording.labels("interrupt")):
-                end += late_s
+                # Speech that was still going on when the case ended did not break off there.
+                end = end + late_s if recording.seconds - end > BREAK_S else now
             elif not preempts:
                 end = recording.live(end)
             start += late_s
