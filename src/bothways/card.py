@@ -30,6 +30,8 @@ class Card(BaseModel):
     start_above: dict[Literal["low", "medium", "high"], float] = {"low": 0.95, "medium": 0.87, "high": 0.6}
     """For each eagerness, how likely the backbone must find START for it to be taken."""
     stop_above: float = 0.7
+    act_above: float = 0.5
+    """The same for a call or a dismissal while the user's words are still open."""
 
     @classmethod
     def read(cls, folder: Path) -> "Card":

@@ -10,7 +10,7 @@ from bothways.data.script import Exchange
 from bothways.ears.whisper import plain
 
 DOUBT = "... actually, I'm not sure."
-DOUBT_SHARE = 0.33
+DOUBT_SHARE = 0.4
 EMPTY_WORDS = frozenset(
     [
         "the",

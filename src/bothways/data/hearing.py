@@ -8,6 +8,7 @@ import math
 import random
 from collections import defaultdict
 from collections.abc import Iterable
+from itertools import pairwise
 
 from bothways.clock import TICK_S, TICKS_PER_BLOCK, end_of
 from bothways.dialogue import Dialogue, Speech, Word
@@ -16,6 +17,8 @@ from bothways.ears.whisper import plain
 
 FILLERS = ("um", "uh", "er", "hmm")
 PHANTOMS = ("you", "the", "oh", "so", "i", "and", "uh", "yeah", "okay", "bye", "thank you", "what")
+ROUNDINGS = ("it", "it", "them", "you", "this", "that", "me", "one")
+"""Words that the ear adds in a hesitation, to make a whole sentence."""
 FINALITY = 1.4
 """The mean of the ear's log odds of an ending at true endings, and its negative at breaks."""
 
@@ -53,6 +56,7 @@ class SimulatedEar:
         self._words: list[tuple[Word, str]] = []
         self._traced: dict[int, str] = {}
         self._read_words = 0
+        self._rounded_off: dict[float, str] = {}
         for speech in dialogue.user:
             self._add(speech)
         self._words.sort(key=lambda pair: pair[0].start)
@@ -80,6 +84,9 @@ class SimulatedEar:
             elif rng.random() < self._error_rate:
                 heard = self._confusions.mishear(heard, rng)
             self._words.append((word, heard))
+        for word, following in pairwise(speech.words):
+            if following.start > word.end + 0.3 and rng.random() < 0.08:
+                self._rounded_off[word.end] = rng.choice(ROUNDINGS)
 
     def hear(self, talking: bool) -> None:
         self._block += 1
@@ -112,7 +119,8 @@ class SimulatedEar:
                 clipped = heard[: max(2, round(len(heard) * share))]
                 guess = self._confusions.mishear(clipped, rng) if reading else rng.choice(PHANTOMS)
                 reading.append(f"{guess} and" if len(heard) > 5 and rng.random() < 0.15 else guess)
-        return " ".join(filter(None, reading))
+        last = max((word.end for word, _ in self._words if word.start < now), default=0)
+        return " ".join(filter(None, [*reading, self._rounded_off.get(last) if last < now else ""]))
 
     def settle(self, answered: bool) -> None:
         del self._words[: self._read_words]

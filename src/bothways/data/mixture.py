@@ -23,8 +23,8 @@ from bothways.tools.shortlist import NO_TOOLS
 Source = Callable[[random.Random], Script]
 CHAT = ("smalltalk", "facts", "conversations", "trivia", "chat")
 """Sources that hold whichever tools are on offer."""
-HARD = ("trivia", "unknown", "made-up names")
-DELEGATED = {"hard": HARD, "all": (*HARD, "facts", "long", "stories", "chat", "impossible", "wishes", "remarks")}
+HARD = ("trivia", "unknown", "impossible")
+DELEGATED = {"hard": HARD, "all": (*HARD, "facts", "long", "stories", "chat")}
 """The sources that are handed to a back end, if there is one."""
 GREET = (
     *("Greet the user.", "Say hello.", "Greet the caller and offer your help.", "Introduce yourself briefly."),
@@ -50,7 +50,7 @@ class Mixture:
         self._foreign = ForeignTools(corpus)
         self.confusions = Confusions(written.words().union(*(plain(s).split() for s in borrowed.sentences[:8000])))
         self.sentences = borrowed.sentences
-        files = {"smalltalk": 10, "facts": 8, "conversations": 4, "long": 0.5, "unknown": 1.5, "instructed": 1}
+        files = {"smalltalk": 10, "facts": 8, "conversations": 4, "long": 0.5, "unknown": 0.8, "instructed": 1}
         self._sources: dict[str, tuple[float, Source]] = {
             name: (share, lambda rng, name=name: written.written_script(name, rng))  # type: ignore[misc]
             for name, share in files.items()
@@ -60,14 +60,14 @@ class Mixture:
         self._sources |= {"barge-ins": (12, self._barge_in), "back end": (12, self._with_backend)}
         self._one("wishes", 1, wish)
         self._one("numbers", 1, dictation)
-        self._one("made-up names", 1, made_up)
+        self._one("made-up names", 0.4, made_up)
         self._one("unfinished", 1.5, self._unfinished)
         self._one("announcements", 1, self._announcement)
         for name, share in {"chat": 4, "stories": 0.4, "impossible": 3}.items():
             if exchanges := getattr(borrowed, name):
                 self._one(name, share, lambda rng, exchanges=exchanges: rng.choice(exchanges))  # type: ignore[misc]
         if borrowed.questions:
-            self._one("trivia", 9, borrowed.trivia)
+            self._one("trivia", 18, borrowed.trivia)
         if borrowed.sentences:
             self._one("remarks", 4, borrowed.remark)
         if traces:
@@ -104,12 +104,14 @@ class Mixture:
         """Short scripts about one kind of decision. Those over a long reply share it."""
         kind = rng.random()
         if kind < 0.34:
-            requests = [several_request(rng) if rng.random() < 0.15 else side_request(rng) for _ in range(4)]
+            requests = [several_request(rng) if rng.random() < 0.25 else side_request(rng) for _ in range(4)]
             near = [e for _ in range(2) if not (e := command_script(rng).exchanges[0]).calls]
             return [Script((exchange,)) for exchange in (*requests, *near)]
-        if kind < 0.46:
+        if kind < 0.38:
+            return [replace(script, exchanges=script.exchanges[:1]) for script in map(self._with_backend, [rng] * 5)]
+        if kind < 0.48:
             return [replace(script, exchanges=script.exchanges[:1]) for script in map(self._own_tools, [rng] * 2)]
-        if kind < 0.56:
+        if kind < 0.58:
             others = ("smalltalk", "chat", "remarks", "commands")
             rooms: list[Room] = ["company", "company", "company", "television"]
             return [Script(self._draw(rng, others.__contains__).exchanges[:1], room=room) for room in rooms]
@@ -156,7 +158,8 @@ class Mixture:
         for _ in range(rng.randint(1, 2)):
             handed = rng.random() < 0.6
             kept = {"smalltalk", "facts", *(() if own.tools else ("commands",))}.difference(DELEGATED[mode])
-            first = self._draw(rng, (DELEGATED[mode] if handed else kept).__contains__).exchanges[0]
+            name = rng.choice([name for name in self._sources if name in (DELEGATED[mode] if handed else kept)])
+            first = self._sources[name][1](rng).exchanges[0]
             exchanges.append(delegated(first, rng) if handed else first)
         rng.shuffle(exchanges)
         return Script(tuple(exchanges), tools=own.tools, backend=mode)

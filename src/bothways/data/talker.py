@@ -7,6 +7,7 @@ from collections.abc import Callable
 from bothways.clock import BLOCK_S, block_at, end_of
 from bothways.data.hearing import FILLERS, PHANTOMS
 from bothways.data.script import Exchange
+from bothways.data.templates import expand
 from bothways.dialogue import Speech, Word
 
 NODS = (
@@ -31,6 +32,7 @@ BEFORE_HUSH, AFTER_HUSH = (
     ("okay", "all right", "hey", "no", "sorry"),
     ("thanks", "thank you", "please", "now", "for now"),
 )
+TRAILS = "\u2026"
 OPENERS = ("wait", "sorry", "actually", "hold on", "okay but", "yeah but", "hey", "stop", "no", "excuse me", "oh and")
 
 
@@ -72,6 +74,8 @@ class Talker:
         texts = written = exchange.user.split()
         if rng.random() < (0.25 if interrupts else 0.02):
             texts = (rng.choice(OPENERS) + ",").split() + texts
+        elif not exchange.unfinished and rng.random() < 0.07:
+            texts = [*f"{expand('<preamble>', rng)}{TRAILS}".split(), *texts]
         elif rng.random() < 0.07:
             texts = [rng.choice(["um,", "uh,", "so,", "well,", "hey,", "okay,", "and", "hey bothways,"]), *texts]
         hesitant, spoken = rng.choice([0, 0, 0.08, 0.22]), self._measure(texts)
@@ -81,7 +85,7 @@ class Talker:
             t, text = word.end, word.text
             if word is spoken[-1]:
                 break
-            if rng.random() < hesitant:
+            if rng.random() < (0.8 if text.endswith(TRAILS) else hesitant):
                 if rng.random() < 0.3:
                     words += self.phrase(rng.choice([*FILLERS, text.strip(".?!")]), t + rng.uniform(0, 0.4)).words
                 t = words[-1].end + min(1.6, rng.lognormvariate(math.log(0.6), 0.55))

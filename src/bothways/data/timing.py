@@ -87,7 +87,7 @@ class Timeline:
         start, over = self._opening(exchange)
         # A request that a tool meets needs no voice, so it does not stop one.
         aside = bool(exchange.calls) and spoken and not exchange.delegated
-        calls = list(exchange.calls)
+        calls, complete = list(exchange.calls), None
         if spoken:
             speech, written = self._talker.turn(exchange, start, interrupts=bool(over) and not aside)
             self._add(speech)
@@ -97,9 +97,10 @@ class Timeline:
             due = speech.end + (TRAILED_OFF_S if exchange.unfinished else SURE_AFTER_S)
             while calls and (count := calls[0].after_words):
                 complete = min(written[count - 1].end + 0.4, written[count].end + 0.08)
-                if (t := self._late(complete, 0.6)) > speech.end - 0.2 or t <= self._written:
+                if (t := self._late(complete, rng.choice([0.6, 0.6, 5]))) > speech.end - 0.2 or t <= self._written:
                     break
                 self._call(calls.pop(0), t, complete)
+                complete = None
         else:
             text = plain(exchange.user) if exchange.channel == "typed" else exchange.user
             self._dialogue.notes.append(Note(start, "typed" if exchange.channel == "typed" else "prompt", text))
@@ -108,7 +109,7 @@ class Timeline:
             # Mostly it talks on past the request. Otherwise only side requests would ever be seen whole.
             slow = spoken and rng.random() < 0.6
             self._interrupt(over, clear, rightly=not aside, least=max(0.1, (due - clear) * slow))
-        self.crux = since, max(self._answer(exchange, calls, due), self._written)
+        self.crux = since, max(self._answer(exchange, calls, due, complete), self._written)
         return start
 
     def _opening(self, exchange: Exchange) -> tuple[float, Reply | None]:
@@ -241,8 +242,8 @@ class Timeline:
                 self._interrupt(reply, after.start + 0.15, rightly=True, most=0.5)
                 return
 
-    def _answer(self, exchange: Exchange, calls: list[ToolUse], due: float) -> float:
-        """`calls` are those that are still to make. Returns when it begins."""
+    def _answer(self, exchange: Exchange, calls: list[ToolUse], due: float, overdue: float | None) -> float:
+        """`calls` are still to make, and the first may be `overdue` since mid-turn. Returns when the answer begins."""
         room = self._silent_from() + BLOCK_S
         if calls and not exchange.delegated and due + 0.8 < room - 2 * BLOCK_S:
             t, first_due = self._late(due, 0.6), due
@@ -250,6 +251,7 @@ class Timeline:
             due = max(due, room)
             t, first_due = self._late(due, 2.2 if self._rng.random() < 0.12 else 0.6), None
             self._say(exchange.acknowledgement if calls else exchange.reply, due, t)
+        first_due = overdue or first_due
         for use in calls:
             if use.chained:
                 t, first_due = self._late(self._done, 0.3), self._done

@@ -28,10 +28,12 @@ class ActionChannel:
         context: Context,
         decoder: Decoder,
         ledger: Ledger,
+        act_above: float,
         toolbox: Toolbox | None = None,
     ) -> None:
         self._layout, self._v, self._grammar = layout, layout.vocabulary, grammar
         self._context, self._decoder, self._ledger, self._toolbox = context, decoder, ledger, toolbox
+        self._act_above = act_above
         self.labels: deque[Mark] = deque()
         """Labels that must follow a start or a stop, and have not been written yet."""
         self._writer: CallWriter | None = None
@@ -63,7 +65,14 @@ class ActionChannel:
         chances = self._decoder.chances(slot)
         if not self._ledger.has_room:
             chances[list(slot.among).index(self._v[Mark.PLAN])] = 0
-        return int(slot.among[int(chances.argmax())])
+        best = int(chances.argmax())
+        # A nod costs nothing if it is wrong. A call or a dismissal takes the user's words, so it waits to be sure.
+        is_hasty = (
+            self._context.heard
+            and self._v.mark(slot.among[best]) is not Mark.BACKCHANNEL
+            and chances[best] <= self._act_above
+        )
+        return int(slot.among[0 if is_hasty else best])
 
     def _call_token(self) -> int:
         slot = self._context.action()

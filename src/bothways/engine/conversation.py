@@ -66,7 +66,9 @@ class Conversation:
         self._decoder = Decoder(model.backbone, model.drafter, seed)
         self.memory = Memory(self._v, context, self._decoder.cache)
         self._toolbox = Toolbox(self._layout, context, shortlist) if shortlist else None
-        self._actions = ActionChannel(self._layout, model.grammar, context, self._decoder, self._ledger, self._toolbox)
+        self._actions = ActionChannel(
+            self._layout, model.grammar, context, self._decoder, self._ledger, model.card.act_above, self._toolbox
+        )
         self._speech: Speech | None = None
         self._dictation: Delegation | None = None
         self.notes: deque[list[int]] = deque()

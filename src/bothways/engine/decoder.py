@@ -12,7 +12,7 @@ from bothways.layouts.folded import Slot
 DRAFT_TOKENS = 3
 SPARE_SLOTS = 48
 TEMPERATURE = 0.7
-LEAST_SHARE = 0.4
+LEAST_SHARE = 0.6
 """A word is sampled only among those at least this likely beside the likeliest."""
 REPEAT_TOKENS = 5
 
