@@ -79,7 +79,7 @@ def test_a_guess_leaves_both_the_call_and_the_history(parts, vocabulary, unsure,
     wanted = layout.action(Action(0, "juice", {"fruit": "lychee", "size": "large"}))
     grammar = CallGrammar(bases.transformer(Card().backbone).folder() / "tokenizer.json")
     decoder = Scripted(wanted, vocabulary.encode(unsure))
-    (action,) = ActionChannel(layout, grammar, context, decoder, Ledger(TOOLS), toolbox).write(0)
+    (action,) = ActionChannel(layout, grammar, context, decoder, Ledger(TOOLS), 0.5, toolbox).write(0)
     assert action.arguments == {"fruit": "lychee", **kept}
     assert context.entries[-1] == layout.action(action)
 
