@@ -25,7 +25,7 @@ def teach(
         str | None, Option(metavar="URL", help="An OpenAI-compatible server, to label the examples that need it.")
     ] = None,
     backend_model: BackendModel = None,
-    minutes: Annotated[float, Option(min=0.1, help="The time for training. The rest takes a few minutes more.")] = 9,
+    minutes: Annotated[float, Option(min=0.1, help="The time for training. The rest takes a few minutes more.")] = 7,
     steps: Annotated[int | None, Option(min=1, help="Steps of training, in place of a time budget.")] = None,
     cases: Annotated[int, Option(min=1, help="Held-out requests, spoken to it before and after.")] = 24,
     model: ModelName = "default",
