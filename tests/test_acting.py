@@ -95,8 +95,8 @@ def test_it_asks_for_a_missing_argument(model, say):
     parameters = {"type": "object", "properties": {"city": {"type": "string"}}, "required": ["city"]}
     player = Player(open_call(model, [bothways.Tool("book_hotel", "Book a hotel in a city", parameters)]))
     assert ask(player, say("I need to book a hotel.")).endswith("?") and not calls(player)
-    ask(player, say("In Lisbon."))
-    assert calls(player) == [("book_hotel", {"city": "lisbon"})]
+    ask(player, say("Chicago."))
+    assert calls(player) == [("book_hotel", {"city": "chicago"})]
 
 
 def test_a_slow_result_is_spoken_once_when_there_is_room(model):

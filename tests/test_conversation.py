@@ -18,7 +18,7 @@ def test_it_answers_promptly_and_follows_up(player, say):
 
 
 def test_it_says_when_it_does_not_know(player, say):
-    said = ask(player, say("Who won the second season of the Great Canadian Baking Show?"))
+    said = ask(player, say("What is the name of the mayor of Dubbo?"))
     assert "not sure" in said or "don't know" in said
 
 

@@ -39,11 +39,11 @@ def test_reply_speaks_the_back_ends_answer_faithfully(tmp_path, say):
 
 
 def test_small_talk_and_quick_calls_stay_here_unless_all_is_handed_over(model):
-    with Scripted(["It is Paris."]) as server:
-        for text in ("Hello, how are you?", "Turn on the lights.", "What is the capital of France?"):
+    with Scripted(["It is green."]) as server:
+        for text in ("Hello, how are you?", "Turn on the lights.", "What color is grass?"):
             assert not statuses(asked(open_call(model, backend=Backend(server.url)), text))
         everything = Backend(server.url, everything=True)
-        assert statuses(asked(open_call(model, backend=everything), "What is the capital of France?"))
+        assert statuses(asked(open_call(model, backend=everything), "What color is grass?"))
         assert calls(asked(open_call(model, backend=everything), "Turn on the lights."))
 
 
@@ -86,16 +86,17 @@ def test_a_failure_is_admitted(model, monkeypatch, fault):
 
 
 def test_its_calls_go_through_the_ledger(model, say):
-    rounds = tool_call("set_fan", '{"level": 3}'), tool_call("unlock_door", '{"door": "front"}')
+    unlock = tool_call("unlock_door", '{"door": "front"}')
+    rounds = tool_call("set_fan", '{"level": 3}'), unlock, unlock, ["It is open."]
     with Scripted(*rounds) as server:
         player = Player(open_call(model, backend=Backend(server.url)))
         player.call.home.lock_door()
         player.call.type(HARD)
         player.answer()
         player.answer()
-    assert calls(player) == [("set_fan", {"level": 3})] and server.bodies[1]["messages"][-1]["role"] == "tool"
-    assert "sure" in player.text("said") and player.call.home.locked["front"]
-    ask(player, say("Yes, please."))
+        assert calls(player) == [("set_fan", {"level": 3})] and server.bodies[1]["messages"][-1]["role"] == "tool"
+        assert "sure" in player.text("said") and player.call.home.locked["front"]
+        ask(player, say("Yes, please."))
     assert not player.call.home.locked["front"]
 
 

@@ -22,7 +22,7 @@ def check_outputs(files: Sequence[Path | None], inputs: Sequence[Path | None] = 
 
 def save(figures: Figures, file: Path | None) -> None:
     if file:
-        file.write_text(json.dumps(figures, indent=1) + "\n", encoding="utf-8")
+        file.write_text(json.dumps(figures, indent=1, default=lambda number: number.item()) + "\n", encoding="utf-8")
 
 
 def report(figures: Figures, file: Path | None) -> None:

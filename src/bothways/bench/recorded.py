@@ -20,7 +20,7 @@ def spoken_span(clip: Clip) -> tuple[float, float]:
     levels, voiced = tick_levels_db(sound), np.flatnonzero(voiced_ticks(sound))
     runs = np.split(voiced, np.flatnonzero(np.diff(voiced) > 1) + 1)
     words = [run for run in runs if len(run) >= 5 and np.sort(levels[run])[-3] > np.percentile(levels, 97) - 17] or runs
-    return words[0][0] * TICK_S, (words[-1][-1] + 1) * TICK_S
+    return int(words[0][0]) * TICK_S, int(words[-1][-1] + 1) * TICK_S
 
 
 def held_out(corpus: Path, name: str) -> list[Clip]:

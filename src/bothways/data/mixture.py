@@ -33,6 +33,8 @@ GREET = (
 ALONE = ("foreign", "instructed", "recall", "barge-ins", "back end")
 """Sources that set up their own call."""
 NEWS = "(Your timer is done.|This is your alarm. It's <clock>.|Here's your reminder: <task>.)"
+STATEMENT_SHARE = 0.15
+"""Of drills. Talk that asks for nothing must be answered as promptly as a request."""
 GREETINGS = ("Hello! How can I help you?", "Hi there! What can I do for you?")
 INSTRUCTIONS = (
     "You are a helpful assistant.",
@@ -102,6 +104,10 @@ class Mixture:
 
     def drill(self, rng: random.Random) -> list[Script]:
         """Short scripts about one kind of decision. Those over a long reply share it."""
+        if rng.random() < STATEMENT_SHARE:
+            statements = ("remarks", "recordings", "smalltalk")
+            names = [name for name in self._sources if name in statements]
+            return [Script(self._sources[rng.choice(names)][1](rng).exchanges[:1], room="quiet") for _ in range(5)]
         kind = rng.random()
         if kind < 0.34:
             requests = [several_request(rng) if rng.random() < 0.25 else side_request(rng) for _ in range(4)]

@@ -160,7 +160,9 @@ class Timeline:
         if self._room == "company":
             speech = self._talker.phrase(side_talk(rng), start, self._talker.level_db(-2))
         elif self._room == "television":
-            speech = self._talker.phrase(broadcast(rng, self._sentences), start, rng.gauss(-10, 3))
+            # Until the user has been heard, no level tells a television's plain sentence from one of theirs.
+            sentences = self._sentences if self._dialogue.assistant else ()
+            speech = self._talker.phrase(broadcast(rng, sentences), start, rng.gauss(-10, 3))
         else:
             sounding = [word for word in (playing.words if playing else ()) if word.start > start]
             echoed = [Word(word.text, word.start + 0.2, word.end + 0.2) for word in sounding[: rng.randint(1, 8)]]

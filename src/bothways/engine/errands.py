@@ -11,6 +11,7 @@ from bothways.layouts.vocabulary import Mark
 from bothways.tools.delegate import DELEGATE, READY
 from bothways.tools.ledger import NEEDS_YES, Ledger, Result
 from bothways.tools.tool import Tool
+from bothways.tools.words import words_of
 
 if TYPE_CHECKING:
     from bothways.tools.backend import Backend, Request
@@ -111,7 +112,8 @@ class Errands:
             return
         # The backbone takes a held call over as its own, so that it asks for the yes and then makes the call.
         yield from self.end_delegation("cancelled")
-        self._context.note(self._layout.action(Action(0, request.name, request.arguments)))
+        plan = " ".join(words_of(request.name)[:3])
+        self._context.note(self._layout.action(Action(0, request.name, request.arguments, plan)))
         self._context.waiting += 1
         self._owed.append(NEEDS_YES)
 
