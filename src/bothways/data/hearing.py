@@ -72,10 +72,10 @@ class SimulatedEar:
         dropout, linger = rng.choice([0, 0.02, 0.08]), rng.choice([-1, 0, 0, 0, 0, 1, 1, 2])
         for word in speech.words or [Word("", speech.start, speech.end)]:
             ticks = range(round(word.start / TICK_S) + (rng.random() < 0.1), round(word.end / TICK_S) + linger)
-            voiced = [ticks.start, *(tick for tick in ticks if rng.random() > dropout)]
-            self._voiced |= dict.fromkeys(voiced, speech)
+            sounding = [ticks.start, *(tick for tick in ticks if rng.random() > dropout)]
+            self._voiced |= dict.fromkeys(sounding, speech)
             if speech.finished if word.end == speech.end else word.text.endswith(tuple(".?!")):
-                self._endings.add(voiced[-1])
+                self._endings.add(sounding[-1])
             heard = plain(word.text)
             if heard in FILLERS and len(speech.words) > 1 and rng.random() < 0.6:
                 heard = ""

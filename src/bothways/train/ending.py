@@ -59,7 +59,8 @@ def fit(states: np.ndarray, is_end: np.ndarray) -> dict[str, Matrix]:
 
 
 def train(reader: Reader, utterances: Iterator[Audio], acoustics: Acoustics, budget: Budget, out: Path) -> None:
-    began, found = time.monotonic(), []
+    began = time.monotonic()
+    found: list[tuple[Matrix, bool]] = []
     for step, clean in enumerate(tqdm(utterances, "endings")):
         if found and budget.spent(step, time.monotonic() - began) >= 1:
             break

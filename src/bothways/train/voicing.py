@@ -48,14 +48,14 @@ class Scenes:
             marks = marks[: min(TICKS - at, rng.integers(40, 300))]
             clean = clean[: len(marks) * EAR_TICK] * rng.uniform(softest, 1)
             sound[at * EAR_TICK :][: len(clean)], voiced[at : at + len(marks)] = clean, marks
-            at += len(marks) + rng.integers(longest_gap)
+            at += len(marks) + int(rng.integers(longest_gap))
         return sound, voiced
 
     def make(self, index: int) -> tuple[Audio, Audio]:
         self._acoustics.rng = rng = np.random.default_rng(index)
         acoustics, kind = self._acoustics, rng.random()
         if kind < 0.4:
-            sound, voiced = self._talk(rng.integers(30, 80), 0.85, 120)
+            sound, voiced = self._talk(int(rng.integers(30, 80)), 0.85, 120)
             behind, marks = self._talk(0, 0.8, 12)
             loudspeaker = butter(
                 2, (rng.uniform(50, 300), rng.uniform(4000, 7900)), "bandpass", fs=EAR_RATE, output="sos"
@@ -67,7 +67,7 @@ class Scenes:
             voiced[is_alone & (np.convolve(marks, np.ones(3), "same") > 0)] = np.nan
             sound = acoustics.degrade(sound, 0.5, 15)
         elif kind < 0.92:
-            sound, voiced = self._talk(max(0, rng.integers(-10, 40)), 0.2, 50)
+            sound, voiced = self._talk(max(0, int(rng.integers(-10, 40))), 0.2, 50)
             sound = acoustics.degrade(sound, 0.8, 4)
         else:
             sound, voiced = acoustics.noise(TICKS * EAR_TICK), np.zeros(TICKS, np.float32)
