@@ -129,3 +129,14 @@ def test_no_interruption_repeats_or_strands_a_call(player, say, blocks):
     player.events += player.call.close()
     assert calls(player) == [("set_timer", {"minutes": 5})]
     assert [event["status"] for event in of_type(player.events, "result")] == ["done"]
+
+
+def test_a_required_value_is_never_guessed(model):
+    parameters = {"type": "object", "properties": {"crate": {"type": "integer"}}, "required": ["crate"]}
+    player = Player(open_call(model, [bothways.Tool("weigh_crate", "Weigh a crate", parameters)]))
+    player.call.type("Weigh the crate.")
+    player.wait(4)
+    assert player.text("said").endswith("?") and not calls(player)
+    player.call.type("Number 12.")
+    player.answer()
+    assert calls(player) == [("weigh_crate", {"crate": 12})]

@@ -13,6 +13,7 @@ from bothways.layouts.sla import LABELS, Layout
 from bothways.layouts.vocabulary import Mark
 from bothways.tools.grammar import CallGrammar
 from bothways.tools.ledger import Ledger
+from bothways.tools.words import words_of
 
 LONGEST_PLAN = 8
 LONGEST_CALL = 200
@@ -56,7 +57,9 @@ class ActionChannel:
             elif mark in LABELS:
                 yield self._layout.read_action([token], t)
             elif call and mark is Mark.CALL_END:
-                yield self._finish(call)
+                if not (action := self._finish(call)):
+                    return
+                yield action
 
     def _choose(self) -> int:
         if self.labels:
@@ -84,12 +87,17 @@ class ActionChannel:
             self._writer = CallWriter(self._v, self._grammar, self._decoder, self._ledger.tools, self._toolbox)
         return token
 
-    def _finish(self, call: list[int]) -> Action:
-        """The call as it will run, which is also how it is remembered."""
+    def _finish(self, call: list[int]) -> Action | None:
+        """The call as it will run, which is also how it is remembered. One that rests on a guess becomes a question."""
         assert self._writer
+        writer, self._writer = self._writer, None
         written = self._layout.read_action(call, self._began)
-        action = replace(written, arguments=self._writer.kept(written.arguments or {}))
+        action = replace(written, arguments=writer.kept(written.arguments or {}))
+        if missing := writer.unspoken(written.arguments or {}):
+            self._context.withdraw(
+                call, self._layout.note("prompt", f"What {' '.join(words_of(missing))} should I use?")
+            )
+            return None
         if action != written:
             call[:] = self._layout.action(action)
-        self._writer = None
         return action

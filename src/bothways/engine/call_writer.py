@@ -63,6 +63,10 @@ class CallWriter:
         assert self._chosen
         return self._chosen.kept(arguments, lambda name: self._chance({name: arguments[name]}))
 
+    def unspoken(self, arguments: dict[str, Any]) -> str | None:
+        assert self._chosen
+        return self._chosen.unspoken(arguments, lambda name: self._chance({name: arguments[name]}))
+
     def _open(self, tool: Tool) -> None:
         self._chosen = self._toolbox.narrow(tool, list(self._tools)) if self._toolbox else Grounded(tool)
         self._matcher, self._forced = self._grammar.start([self._chosen.tool]), deque()

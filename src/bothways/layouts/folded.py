@@ -129,6 +129,10 @@ class Context:
         """The label with which this block dropped the open words, if it did."""
         return next((mark for mark in DISMISSALS if self._v[mark] in self._sound), None)
 
+    def withdraw(self, call: list[int], note: list[int]) -> None:
+        """Put a note in the place of a finished call that will not run."""
+        call[:], self.waiting = note, self.waiting - 1
+
     def abandon_call(self) -> None:
         """Forget a call that will not end, and admit the failure in its place."""
         assert self.call

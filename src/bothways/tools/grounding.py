@@ -37,6 +37,13 @@ class Grounded:
     optional: dict[str, float] = field(default_factory=dict)
     """For each argument that may be dropped, how likely the backbone must have found it."""
     heard: str = ""
+    is_founded: Callable[[str, Any, float], bool] = lambda *_: True
+    """Whether the conversation gives grounds for an argument's value, which the backbone found so likely."""
+
+    def unspoken(self, arguments: dict[str, Any], chance: Callable[[str], float]) -> str | None:
+        """The first required argument whose value can only be a guess."""
+        required = [name for name in self.tool.parameters.get("required", []) if name not in self.optional]
+        return next((name for name in required if not self.is_founded(name, arguments[name], chance(name))), None)
 
     def kept(self, arguments: dict[str, Any], chance: Callable[[str], float]) -> dict[str, Any]:
         """`arguments` without optional ones that are guesses, or that only repeat words of another."""
@@ -84,7 +91,7 @@ class Grounding:
             if not argument.required:
                 required += [key] * choice.due
                 optional[key] = choice.sure
-        return Grounded(_with(tool, properties, required), optional, " ".join(words))
+        return Grounded(_with(tool, properties, required), optional, " ".join(words), evidence.is_founded)
 
     def _request(self, form: Form, turn: list[str], calls: list[tuple[int, Action]], rivals: Sequence[str]) -> Request:
         """The first request that `calls`, each made after so many of the words, have not met."""
@@ -163,6 +170,19 @@ class _Evidence:
         else:
             choice = self._heard(argument) or (None if argument.required else self._unheard(argument))
         return choice or (free if argument.required else None)
+
+    def is_founded(self, name: str, value: Any, chance: float) -> bool:
+        argument, request = self._form.arguments.get(name), self._request
+        if not argument or argument.many or value == self._earlier.get(name) or "default" in argument.schema:
+            return True
+        if argument.kind == "text":
+            return not all(map(self._form.explains, words_of(str(value))))
+        if argument.kind not in ("number", "enum") or any(name in mention.options for mention in request.mentions):
+            return True
+        if value in _found(argument, f"{self._given} , {self._said}"):
+            return True
+        # An enum's value may have been said in other words.
+        return argument.kind == "enum" and (len(argument.values) == 1 or chance >= SURE_IF_UNHEARD)
 
     def _heard(self, argument: Argument) -> _Choice | None:
         mine = [m for m in self._request.mentions if argument.name in m.options and not m.withdrawn]
