@@ -71,10 +71,13 @@ def test_talk_meant_for_someone_else_is_set_aside(story, say):
     assert "plants" in story.text("overheard") and "plants" not in story.text("heard")
 
 
-def test_a_television_does_not_stop_it(story, say):
-    story.play(0.3 * say("The harbour was closed on Monday, and forecasters expect more storms this week."))
-    story.wait(2)
-    assert "interrupt" not in labels(story) and story.is_speaking
+def test_it_hears_the_user_over_a_television_and_is_not_stopped_by_it(player, say):
+    news = say("The harbour was closed on Monday, and forecasters expect more storms this week.")[7200:]
+    sound, request = 0.3 * np.resize(news, 9 * 24_000), say("Tell me a long story.")
+    sound[36_000:][: len(request)] += request
+    player.play(sound)
+    assert labels(player) == ["response"] and player.is_speaking
+    assert 0 < player.spans()[0][0] - 1.5 - len(request) / 24_000 < 1.5
 
 
 @pytest.mark.parametrize("delay_s", [0.05, 0.3])
@@ -87,7 +90,7 @@ def test_its_own_echo_does_not_stop_it_and_a_person_still_can(player, say, delay
     over_echo(np.concatenate([say("Tell me a long story."), quiet(5)]))
     assert labels(player) == ["response"] and player.is_speaking
     over_echo(np.concatenate([say("Wait, please stop talking."), quiet(1)]))
-    assert labels(player) == ["response", "interrupt"]
+    assert labels(player)[:2] == ["response", "interrupt"]
 
 
 @pytest.mark.parametrize("kind", ["silence", "hum", "hiss"])

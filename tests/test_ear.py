@@ -117,7 +117,9 @@ def test_with_words_alone_the_frames_tell_nothing_of_the_sound():
 
 def test_an_ending_sounds_more_final_than_a_break(model, say):
     def odds(sound):
-        return finality(model.ending, model.reader.encode(log_mel(at_16k(np.concatenate([sound, quiet(0.16)])))), 4)
+        heard = Resampler(24_000, 16_000).push(np.concatenate([sound, quiet(0.16)]))
+        return finality(model.ending, model.reader.encode(log_mel(heard[-(len(heard) // 640 * 640) :])), 4)
 
     sounds = [say(text) for text in ("Turn on the lights in the kitchen.", "My sister lives in a very small town.")]
-    assert all(odds(sound) > odds(sound[: len(sound) * 2 // 3]) + 1 for sound in sounds)
+    breaks = [odds(sound[: round(len(sound) * share)]) for sound in sounds for share in (0.4, 0.5, 0.6, 0.7, 0.8)]
+    assert min(map(odds, sounds)) > max(0, np.mean(breaks) + 1)

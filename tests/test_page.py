@@ -64,7 +64,7 @@ def test_the_page_hears_a_request_shows_the_call_and_plays_the_answer(server, sa
         page.click("#talk")
         expect(page.locator("#status")).to_have_text("The call has ended.")
     mel = log_mel(played[: len(played) // 320 * 320])
-    assert "kitchen lights are on" in model.reader.text(model.reader.read(mel))
+    assert "kitchen lights are on" in model.reader.text(model.reader.read(model.reader.encode(mel)))
 
 
 def test_a_blocked_microphone_is_explained(server):

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 from bothways.dialogue import Action, Delegation, Trace
-from bothways.tools.delegate import DELEGATE
+from bothways.tools.delegate import ACKNOWLEDGEMENT, DELEGATE
 
 Room = Literal["quiet", "company", "television", "echo"]
 
@@ -57,7 +57,7 @@ class Exchange:
     @property
     def acknowledgement(self) -> str:
         """What is said while the calls run. It claims nothing."""
-        return "Let me see." if self.delegated else "Let me check." if self.asks else "Okay."
+        return ACKNOWLEDGEMENT if self.delegated else "Let me check." if self.asks else "Okay."
 
 
 @dataclass(frozen=True)

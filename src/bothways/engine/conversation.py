@@ -19,7 +19,7 @@ from bothways.engine.delegation import Delegation
 from bothways.engine.errands import Errands, Event
 from bothways.engine.memory import Memory
 from bothways.engine.toolbox import Toolbox
-from bothways.engine.writer import compose, take_down
+from bothways.engine.writer import compose, hand_over, take_down
 from bothways.layouts.folded import Context
 from bothways.layouts.sla import LONGEST_NOTE
 from bothways.layouts.vocabulary import Mark
@@ -51,6 +51,7 @@ class Conversation:
     ) -> None:
         self._model, self._layout, self._v = model, model.layout, model.layout.vocabulary
         self._seed, self._start_above, self._home = seed, start_above, home
+        self._hands_over_all = bool(backend and backend.everything)
         shortlist = None if tools is None else Shortlist(tools)
         reader = model.reader.expecting(shortlist.phrases) if shortlist else model.home_reader
         self.ear = Ear(reader, model.voicing, model.ending, senses)
@@ -136,10 +137,13 @@ class Conversation:
             self._actions.labels.append(Mark.INTERRUPT)
         elif anchor == self._v[Mark.START]:
             self._dictation = self.errands.dictation()
+            is_asked = context.heard or (context.entries and context.entries[-1][0] == self._v[Mark.TYPED])
             context.start()
             yield from self._settle()
             self._ledger.spoke()
             self._speech = self._model.voice.open(self._seed)
+            if is_asked and self._hands_over_all:
+                hand_over(self._v, context, self._speech, self._decoder)
             self._actions.labels.append(Mark.RESPONSE)
         words: list[tuple[str, float]] = []
         if self._speech:

@@ -1,13 +1,30 @@
 """The text of a reply, kept just ahead of its sound."""
 
+import numpy as np
+
 from bothways.engine.decoder import Decoder
 from bothways.engine.delegation import Delegation
 from bothways.layouts.folded import Context
 from bothways.layouts.vocabulary import Mark, Vocabulary
+from bothways.tools.delegate import ACKNOWLEDGEMENT
 from bothways.voices.speech import Speech
 
 LONGEST_REPLY = 320
 """Tokens after which a reply ends with its sentence, or at the latest 40 tokens on."""
+HAND_OVER_ABOVE = 0.001
+
+
+def hand_over(v: Vocabulary, context: Context, speech: Speech, decoder: Decoder) -> None:
+    """When the application wants every answer from the back end, the least leaning that way opens the reply so."""
+    slot, opening = context.text(), v.words(ACKNOWLEDGEMENT)
+    logits = decoder.text_logits(slot)
+    weights = np.exp(logits - logits.max())
+    will_call = slot.among[int(logits.argmax())] in (opening[0], v.words("Okay")[0])
+    if not will_call and weights[np.searchsorted(slot.among, opening[0])] > HAND_OVER_ABOVE * weights.sum():
+        for token in (*opening, v[Mark.END]):
+            context.write(token)
+        speech.write(ACKNOWLEDGEMENT)
+        speech.end()
 
 
 def compose(v: Vocabulary, context: Context, speech: Speech, decoder: Decoder) -> None:

@@ -9,3 +9,4 @@ READY = {"answer": "ready"}
 FAILURES = tuple(
     f"the back end {what}" for what in ("cannot be reached", "took too long", "gave no answer", "gave error 500")
 )
+ACKNOWLEDGEMENT = "Let me see."
