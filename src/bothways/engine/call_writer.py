@@ -8,9 +8,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
-import numpy as np
-
-from bothways.engine.decoder import Decoder
+from bothways.engine.decoder import Decoder, softmax
 from bothways.engine.toolbox import Toolbox
 from bothways.layouts.folded import Slot
 from bothways.layouts.vocabulary import Vocabulary
@@ -50,7 +48,7 @@ class CallWriter:
         else:
             allowed = self._matcher.allowed()
             logits = self._decoder.text_logits(replace(slot, among=allowed))
-            token, chance = int(allowed[logits.argmax()]), float(1 / np.exp(logits - logits.max()).sum())
+            token, chance = int(allowed[logits.argmax()]), float(softmax(logits).max())
         self._matcher.accept(token)
         self._tokens.append(token)
         self._chances.append(chance)

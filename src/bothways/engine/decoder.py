@@ -17,6 +17,11 @@ LEAST_SHARE = 0.6
 REPEAT_TOKENS = 5
 
 
+def softmax(logits: np.ndarray) -> np.ndarray:
+    weights = np.exp(logits - logits.max())
+    return weights / weights.sum()
+
+
 class Drafter:
     """Guesses the next tokens: what followed the last two in training, or else earlier in this call."""
 
@@ -47,8 +52,7 @@ class Decoder:
         """For a choice among markers."""
         self._used.append(slot.path)
         logits = self._backbone.logits(self.cache.hidden(slot.path, drafts), slot.among)
-        weights = np.exp(logits - logits.max())
-        return weights / weights.sum()
+        return softmax(logits)
 
     def best(self, slot: Slot) -> int:
         return int(slot.among[int(self.text_logits(slot).argmax())])

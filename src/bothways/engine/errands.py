@@ -11,7 +11,7 @@ from bothways.layouts.vocabulary import Mark
 from bothways.tools.delegate import DELEGATE, READY
 from bothways.tools.ledger import NEEDS_YES, Ledger, Result
 from bothways.tools.tool import Tool
-from bothways.tools.words import words_of
+from bothways.tools.words import plan_for
 
 if TYPE_CHECKING:
     from bothways.tools.backend import Backend, Request
@@ -38,7 +38,7 @@ class Errands:
         self.ledger = Ledger([*tools, DELEGATE] if backend else tools, result_blocks, remote)
         self.transcript = Transcript()
         self._owed: list[Any] = []
-        """Outputs for the backbone that no tool gave."""
+        """Outputs that the backbone has not been given yet."""
         self._delegation: Delegation | None = None
         self._delegations = 0
         self._requests: dict[str, tuple[Delegation, str]] = {}
@@ -112,8 +112,7 @@ class Errands:
             return
         # The backbone takes a held call over as its own, so that it asks for the yes and then makes the call.
         yield from self.end_delegation("cancelled")
-        plan = " ".join(words_of(request.name)[:3])
-        self._context.note(self._layout.action(Action(0, request.name, request.arguments, plan)))
+        self._context.note(self._layout.action(Action(0, request.name, request.arguments, plan_for(request.name))))
         self._context.waiting += 1
         self._owed.append(NEEDS_YES)
 

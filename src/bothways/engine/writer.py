@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from bothways.engine.decoder import Decoder
+from bothways.engine.decoder import Decoder, softmax
 from bothways.engine.delegation import Delegation
 from bothways.layouts.folded import Context
 from bothways.layouts.vocabulary import Mark, Vocabulary
@@ -18,9 +18,8 @@ def hand_over(v: Vocabulary, context: Context, speech: Speech, decoder: Decoder)
     """When the application wants every answer from the back end, the least leaning that way opens the reply so."""
     slot, opening = context.text(), v.words(ACKNOWLEDGEMENT)
     logits = decoder.text_logits(slot)
-    weights = np.exp(logits - logits.max())
     will_call = slot.among[int(logits.argmax())] in (opening[0], v.words("Okay")[0])
-    if not will_call and weights[np.searchsorted(slot.among, opening[0])] > HAND_OVER_ABOVE * weights.sum():
+    if not will_call and softmax(logits)[np.searchsorted(slot.among, opening[0])] > HAND_OVER_ABOVE:
         for token in (*opening, v[Mark.END]):
             context.write(token)
         speech.write(ACKNOWLEDGEMENT)

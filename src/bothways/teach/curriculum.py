@@ -19,7 +19,7 @@ from bothways.tools.ledger import NEEDS_YES
 from bothways.tools.shortlist import Shortlist
 from bothways.tools.sounds import distances, sounds
 from bothways.tools.tool import Tool
-from bothways.tools.words import COMMON, words_of
+from bothways.tools.words import COMMON, plan_for, words_of
 
 SHARES = {"one": 56, "two": 5, "missing": 5, "nothing fits": 9, "chat": 13, "default": 12}
 SIGNATURE_CHARS = 400
@@ -129,7 +129,7 @@ class Curriculum:
 
 
 def _use(request: Example) -> ToolUse:
-    return ToolUse(" ".join(words_of(request.name)[:3]), request.name, request.arguments, True, {"ok": True})
+    return ToolUse(plan_for(request.name), request.name, request.arguments, True, {"ok": True})
 
 
 def _met(tool: Tool, text: str, request: Example, rng: random.Random) -> list[Exchange]:

@@ -24,3 +24,8 @@ def stem(word: str) -> str:
 
 def stems(text: str) -> set[str]:
     return {stem(word) for word in words_of(text) if word not in COMMON and word[0].isalpha()}
+
+
+def plan_for(name: str) -> str:
+    """The plan that goes before a call to an application's tool."""
+    return " ".join(words_of(name)[:3])
