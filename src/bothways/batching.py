@@ -35,7 +35,7 @@ class _Job(greenlet):
 
 
 class Scheduler:
-    """Jobs may be added between any two steps. Use it from one thread. What a job raises comes out of `add` or `step`."""
+    """Jobs may join between any two steps. Use it from one thread. What a job raises comes out of `add` or `step`."""
 
     def __init__(self) -> None:
         self._waiting: list[_Job] = []
