@@ -7,9 +7,9 @@ from typing import Generic, Protocol, TypeVar
 import numpy as np
 
 from bothways.clock import VOICE_BLOCK, VOICE_RATE, Audio
+from bothways.corpus.voices import AUDIBLE
 from bothways.engine.call import Event
 
-AUDIBLE = 0.01
 BREAK_S = 0.45
 """A shorter silence is a pause within speech."""
 Span = tuple[float, float]

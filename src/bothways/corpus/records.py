@@ -1,0 +1,69 @@
+"""JSON records from users' files, with errors that name the place."""
+
+import json
+from collections.abc import Iterator
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from pydantic import TypeAdapter, ValidationError
+
+from bothways.dialogue import FORMAT, Dialogue
+from bothways.layouts.sla import LABELS
+
+LONGEST_S = 12 * 3600
+LABEL_NAMES = [label.name.lower() for label in LABELS]
+adapter = cache(TypeAdapter)
+
+
+def lines(path: Path) -> Iterator[tuple[int, bytes]]:
+    """Those that are not blank, counted from 1."""
+    with path.open("rb") as file:
+        for number, line in enumerate(file, 1):
+            if line.removeprefix(b"\xef\xbb\xbf").strip():
+                yield number, line
+
+
+def parsed(place: str, content: bytes) -> dict[str, Any]:
+    try:
+        record = json.loads(content)
+    except (ValueError, RecursionError):
+        record = None
+    if not isinstance(record, dict):
+        raise ValueError(f"{place}: not a JSON object")
+    return record
+
+
+def records(path: Path) -> Iterator[tuple[str, dict[str, Any]]]:
+    """Each object of a JSONL file, with its place."""
+    for number, line in lines(path):
+        yield (place := f"{path}, line {number}"), parsed(place, line)
+
+
+def checked(kind: type, place: str, record: Any) -> Any:
+    try:
+        return adapter(kind).validate_python(record)
+    except ValidationError as error:
+        first = error.errors()[0]
+        raise ValueError(f"{place}: {'.'.join(map(str, first['loc']))}: {first['msg']}") from None
+
+
+def dialogue_of(place: str, record: dict[str, Any]) -> Dialogue:
+    if record.get("format") != FORMAT:
+        raise ValueError(f"{place}: neither an event nor a sample of format {FORMAT}")
+    dialogue: Dialogue = checked(Dialogue, place, record)
+    if not all(reply.words for reply in dialogue.assistant):
+        raise ValueError(f"{place}: a reply has no words")
+    if any(action.arguments is None and action.name not in LABEL_NAMES for action in dialogue.actions):
+        raise ValueError(f"{place}: an action has no arguments and is not one of {', '.join(LABEL_NAMES)}")
+    turns: list[Any] = [*dialogue.user, *dialogue.assistant]
+    times = [t for turn in turns for part in (turn, *turn.words) for t in (part.start, part.end)]
+    times += [dialogue.seconds, *(action.t for action in dialogue.actions), *(note.t for note in dialogue.notes)]
+    if not all(0 <= t <= LONGEST_S for t in times):
+        raise ValueError(f"{place}: times must be between 0 and {LONGEST_S} s")
+    return dialogue
+
+
+def beside(path: Path, suffix: str) -> Path | None:
+    names = [path] if path.suffix.lower() == suffix else map(path.with_suffix, (suffix, suffix.upper()))
+    return next(filter(Path.is_file, names), None)
