@@ -7,7 +7,7 @@ import numpy as np
 from tokenizers import Tokenizer
 
 from bothways.ears.mel import BANDS
-from bothways.ears.reader import END
+from bothways.ears.reader import prompt_and_end
 from bothways.graph import FUSED, Graph
 from bothways.weights import Matrix, Merged
 
@@ -21,7 +21,7 @@ def compile_whisper(base: Path, adapter: Path, out: Path) -> None:
     # The head has rows only for what English speech can need: no other scripts, and no [music] or (laughs).
     tokenizer = Tokenizer.from_file(str(base / "tokenizer.json"))
     banned = set(json.loads((base / "generation_config.json").read_text(encoding="utf-8"))["suppress_tokens"])
-    pieces = tokenizer.decode_batch([[token] for token in range(END + 1)])
+    pieces = tokenizer.decode_batch([[token] for token in range(prompt_and_end(tokenizer)[1] + 1)])
     usable = [t for t, piece in enumerate(pieces) if t not in banned and (piece.isascii() or piece.strip() in "é£€°")]
     embeddings = weights["model.decoder.embed_tokens.weight"]
     head = Graph(out / "head.onnx")

@@ -3,6 +3,7 @@
 from bisect import bisect
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from itertools import accumulate, pairwise
 from typing import Literal
 
 from bothways.clock import FRAMES_PER_BLOCK, TICKS_PER_BLOCK
@@ -28,6 +29,8 @@ UNSENSED: dict[Senses, tuple[str, ...]] = {
 }
 """The counts that are withheld, to show what they add."""
 USED_CUES = 4 + RECENT + sum(map(len, STEPS.values()))
+_FIRST_CUES = accumulate(map(len, STEPS.values()), initial=3 + RECENT)
+_STEP_CUES = {name: bytes(range(*span)) for name, span in zip(STEPS, pairwise(_FIRST_CUES), strict=True)}
 CUES = 128
 """Rows in the table of cue embeddings. Those past the last cue are zero, and free for new ones."""
 LONG_AGO = 1000
@@ -110,8 +113,8 @@ class Cues:
             counts = {name: getattr(self, name) for name in STEPS} | {"quiet": self._quiet_by_tick[end - 1]}
             counts |= dict.fromkeys(UNSENSED[self.senses], 0)
             deaf = self.senses == "words"
-            holds = [index == 0, index == 1, bool(self.reading)]
-            holds += [tick and not deaf for tick in self.recent[end : end + RECENT]]
-            holds += [*(counts[name] >= step for name, steps in STEPS.items() for step in steps), deaf]
-            frames.append(bytes(cue for cue, held in enumerate(holds) if held))
+            flags = index == 0, index == 1, self.reading, *(() if deaf else self.recent[end : end + RECENT])
+            passed = [cues[: bisect(STEPS[name], counts[name])] for name, cues in _STEP_CUES.items()]
+            held = bytes([cue for cue, flag in enumerate(flags) if flag])
+            frames.append(b"".join([held, *passed, bytes([USED_CUES - 1] * deaf)]))
         return tuple(frames)

@@ -11,12 +11,17 @@ from tokenizers import Tokenizer
 from bothways.ears.bias import Bias
 from bothways.ears.mel import FLOOR, TAIL, Mel, whisper_input
 
-PROMPT = [50258, 50259, 50359, 50363]
-"""Start, English, transcribe, no timestamps."""
-END = 50257
+ENGLISH_ONLY_END = 50256
 MOST_TOKENS_PER_S = 9
 Memory = list[np.ndarray]
 """The encoder's states as each decoder layer's keys and values: (1, heads, 20 ms frames and then the tail, size)."""
+
+
+def prompt_and_end(tokenizer: Tokenizer) -> tuple[list[int], int]:
+    """The tokens before and after a reading. A Whisper that knows only English is not told the language or the task."""
+    end = tokenizer.token_to_id("<|endoftext|>")
+    names = ("startoftranscript", *(() if end == ENGLISH_ONLY_END else ("en", "transcribe")), "notimestamps")
+    return [tokenizer.token_to_id(f"<|{name}|>") for name in names], end
 
 
 class Reader:
@@ -32,6 +37,7 @@ class Reader:
             self._usable, self._tail = tables["usable"], tables["tail"]
             self._audio_positions, self._text_positions = tables["audio_positions"], tables["text_positions"]
         self._tokenizer = Tokenizer.from_file(str(compiled / "tokenizer.json"))
+        self._prompt, self._end = prompt_and_end(self._tokenizer)
         self._bias: Bias | None = None
 
     def expecting(self, phrases: Iterable[str]) -> "Reader":
@@ -57,9 +63,9 @@ class Reader:
 
         The draft's first `trusted` tokens are taken as they are.
         """
-        feed = {f"memory{i}": value for i, value in enumerate(memory)}
-        past, tokens, guess = [value[:, :, :0] for value in memory], [*PROMPT, *draft[:trusted]], list(draft[trusted:])
-        while len(tokens) < len(PROMPT) + 4 + MOST_TOKENS_PER_S * (memory[0].shape[2] - TAIL) // 50:
+        prompt, feed = self._prompt, {f"memory{i}": value for i, value in enumerate(memory)}
+        past, tokens, guess = [value[:, :, :0] for value in memory], [*prompt, *draft[:trusted]], list(draft[trusted:])
+        while len(tokens) < len(prompt) + 4 + MOST_TOKENS_PER_S * (memory[0].shape[2] - TAIL) // 50:
             old = past[0].shape[2]
             fed = tokens[old:] + guess
             feed["embeddings"] = (self._embeddings[fed] + self._text_positions[old : old + len(fed)])[None]
@@ -70,15 +76,15 @@ class Reader:
             best = self._usable[logits.argmax(-1)].tolist()
             agreed = next(i for i, token in enumerate(best) if i == len(guess) or token != guess[i])
             tokens += best[: agreed + 1]
-            if tokens[-1] == END:
-                return tokens[len(PROMPT) : -1]
+            if tokens[-1] == self._end:
+                return tokens[len(prompt) : -1]
             if period := _loop_period(tokens):
-                return tokens[len(PROMPT) : -3 * period]
+                return tokens[len(prompt) : -3 * period]
             past = [value[:, :, : len(tokens) - 1] for value in past]
             # After a changed word, the draft usually holds again from wherever the newest token occurs in it.
-            near = range(max(0, len(tokens) - len(PROMPT) - 4), len(draft))
+            near = range(max(0, len(tokens) - len(prompt) - 4), len(draft))
             guess = next((list(draft[i + 1 :]) for i in near if draft[i] == tokens[-1]), [])
-        return tokens[len(PROMPT) :]
+        return tokens[len(prompt) :]
 
 
 def _loop_period(tokens: list[int]) -> int:
