@@ -2,7 +2,7 @@
 
 import time
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from typing import TYPE_CHECKING, Any, Literal
@@ -11,25 +11,20 @@ import numpy as np
 
 from bothways.audio import Resampler, as_float
 from bothways.clock import EAR_BLOCK, EAR_RATE, VOICE_RATE, Audio
-from bothways.dialogue import NoteKind
 from bothways.ears.cues import Senses
-from bothways.ears.whisper import plain
 from bothways.engine.conversation import Conversation
 from bothways.engine.errands import Event
-from bothways.engine.memory import LONGEST_PINNED
-from bothways.layouts.sla import LONGEST_NOTE
-from bothways.layouts.vocabulary import Mark
+from bothways.engine.floor import Eagerness, Floor, Release
 from bothways.tools.home import Home
 from bothways.tools.tool import Tool
+from bothways.voices.pronunciations import Pronunciations
 
 if TYPE_CHECKING:
     from bothways.model import Model
     from bothways.tools.backend import Backend
 
-Eagerness = Literal["low", "medium", "high"]
 LONGEST_TEXT = 20_000
 """Characters, far past any limit in tokens, from which a text is refused without being read."""
-MOST_WAITING_NOTES = 256
 
 
 def _bounded(text: str) -> str:
@@ -57,38 +52,40 @@ class Call:
         rate: int = VOICE_RATE,
         seed: int = 0,
         eagerness: Eagerness = "medium",
+        voice: str | None = None,
+        pronunciations: Mapping[str, str] | None = None,
+        push_to_talk: bool = False,
         backend: "Backend | None" = None,
         senses: Senses = "all",
         result_blocks: int | None = None,
         remote_tools: bool = False,
         now: Callable[[], datetime] = datetime.now,
     ) -> None:
-        if eagerness not in model.card.start_above:
-            raise ValueError(f"eagerness must be low, medium or high, not {eagerness!r}")
         if backend and model.card.format == 1:
             raise ValueError(
                 "this model is older than back ends: train it further with `bothways train default --from`"
             )
-        self._layout, self._v = model.layout, model.layout.vocabulary
-        self.home = Home(now=now) if tools is None else None
-        """The simulated home and car, unless other tools replace them."""
+        self._model, self._compute_ms = model, Counter[int]()
         self._resampler, self._input = Resampler(rate, EAR_RATE), np.zeros(0, np.float32)
+        self._floor = Floor()
         self._talk = Conversation(
             model,
-            tools,
-            self.home,
+            Home(now=now) if tools is None else None,
             backend,
+            self._floor,
             seed=seed,
-            start_above=model.card.start_above[eagerness],
             senses=senses,
             result_blocks=result_blocks,
             remote_tools=remote_tools,
         )
-        self._transcript = self._talk.errands.transcript
-        self._compute_ms: Counter[int] = Counter()
-        if instructions:
-            self.instruct(instructions)
-        self._talk.prefill()
+        self.update(
+            instructions=instructions,
+            tools=tools,
+            eagerness=eagerness,
+            voice=voice,
+            pronunciations=pronunciations,
+            push_to_talk=push_to_talk,
+        )
 
     def push(self, audio: np.ndarray) -> Output:
         """Play any amount of mono sound to the model, as floats or 16-bit integers."""
@@ -98,7 +95,8 @@ class Call:
 
     def stream(self, audio: np.ndarray) -> Iterator[Audio | Event]:
         """Like `push`, but each block's sound and each event is yielded as soon as it exists."""
-        self._input = np.concatenate([self._input, self._resampler.push(as_float(audio))])
+        audio = np.zeros_like(as_float(audio)) if self._floor.is_muted else as_float(audio)
+        self._input = np.concatenate([self._input, self._resampler.push(audio)])
         while len(self._input) >= EAR_BLOCK:
             block, self._input = self._input[:EAR_BLOCK], self._input[EAR_BLOCK:]
             spent, resumed = 0.0, time.perf_counter()
@@ -110,36 +108,74 @@ class Call:
 
     def type(self, text: str) -> None:
         """Give the user's words as text."""
-        self._tell("typed", plain(_bounded(text)))
-        self._transcript.add("user", text)
+        self._talk.tell("typed", _bounded(text))
 
     def prompt(self, text: str) -> None:
         """Ask it to speak when there is room: "Greet the user.", or a sentence to pass on."""
-        self._tell("prompt", text)
+        self._talk.tell("prompt", _bounded(text))
 
     def inform(self, text: str) -> None:
         """Give it something to know, which asks for no answer and is in time forgotten."""
-        self._tell("context", text)
-        self._transcript.add("system", text)
+        self._talk.tell("context", _bounded(text))
 
     def instruct(self, text: str) -> None:
         """Add a rule or facts that last for the whole call."""
-        note = self._layout.note("instructions", _bounded(text))
-        if (total := self._talk.memory.pinned_tokens() + len(note)) > LONGEST_PINNED:
-            raise ValueError(f"instructions and tools take {total} tokens, and at most {LONGEST_PINNED} fit")
-        self._talk.context.note(note)
-        self._transcript.rules.append(text)
+        self._talk.instruct(_bounded(text))
 
     def recall(self, role: Literal["user", "assistant"], text: str) -> None:
         """Add a turn from before this call to its history. Only the start of a long one is kept."""
-        text = text[:LONGEST_TEXT]
-        entry = [self._v[Mark.USER], *self._v.words(plain(text))] if role == "user" else self._layout.reply(text)
-        self._talk.context.note(entry[:LONGEST_NOTE])
-        self._transcript.add(role, text)
+        self._talk.recall(role, text[:LONGEST_TEXT])
 
     def resolve(self, call_id: str, output: Any) -> None:
         """Hand in the output of a call, when the call was opened with `remote_tools`."""
-        self._talk.errands.ledger.resolve(call_id, output)
+        self._talk.resolve(call_id, output)
+
+    def say(self, text: str, interruptible: bool = True) -> str:
+        """Speak these very words, after any reply that is sounding or waiting. Returns the reply's id."""
+        return self._floor.say(_bounded(text), interruptible)
+
+    def respond(self) -> str:
+        """Have it reply in its own words, as soon as no reply is sounding. Returns the reply's id."""
+        return self._floor.respond()
+
+    def cancel(self) -> bool:
+        """Stop the reply that is sounding, and drop those that wait. Returns whether there were any."""
+        return self._floor.cancel()
+
+    def truncate(self, reply_id: str, seconds: float) -> str:
+        """Remember only the first `seconds` of a reply, as the listener heard no more. Returns those words."""
+        return self._talk.truncate(self._floor.find(reply_id), seconds)
+
+    def press(self, interrupt: bool = True) -> None:
+        """With `push_to_talk`: the user's turn begins."""
+        self._floor.press(interrupt)
+
+    def release(self, then: Release = "respond") -> None:
+        """The user's turn ends. Its words are answered, kept until `respond`, or discarded."""
+        self._floor.release(then)
+
+    def update(
+        self,
+        *,
+        instructions: str | None = None,
+        tools: Sequence[Tool] | None = None,
+        eagerness: Eagerness | None = None,
+        voice: str | None = None,
+        pronunciations: Mapping[str, str] | None = None,
+        push_to_talk: bool | None = None,
+    ) -> None:
+        """Replace the settings that are given: all of them, or none if one is refused."""
+        model, talk = self._model, self._talk
+        if eagerness is not None and eagerness not in model.card.start_above:
+            raise ValueError(f"eagerness must be low, medium or high, not {eagerness!r}")
+        if voice is not None and voice not in model.voices:
+            raise ValueError(f"the voice {voice[:64]!r} is not loaded: choose from {', '.join(model.voices)}")
+        listed = talk.pronunciations if pronunciations is None else Pronunciations(pronunciations, model.pronunciations)
+        talk.brief(instructions and _bounded(instructions), tools)
+        talk.eagerness, talk.pronunciations = eagerness or talk.eagerness, listed
+        talk.voice = model.voices[voice] if voice else talk.voice
+        if push_to_talk is not None:
+            self._floor.use_button(push_to_talk)
 
     @property
     def blocks(self) -> int:
@@ -149,7 +185,17 @@ class Call:
     @property
     def hearing(self) -> str:
         """The user's words that are not final yet."""
-        return self._talk.ear.text
+        return self._talk.hearing
+
+    @property
+    def speaking(self) -> bool:
+        """Whether a reply is sounding."""
+        return self._floor.current is not None
+
+    @property
+    def home(self) -> Home | None:
+        """The simulated home and car, unless other tools replace them."""
+        return self._talk.home
 
     def close(self) -> list[Event]:
         """The last events: words that were still open, results of calls that were, and `stats`."""
@@ -157,11 +203,3 @@ class Call:
         p50, p99 = np.percentile(times or [0], [50, 99]).round(1).tolist()
         stats = {"blocks": self.blocks, "compute_p50_ms": p50, "compute_p99_ms": p99, "compute_s": sum(times) / 1000}
         return [*self._talk.close(), self._talk.event("stats", **stats)]
-
-    def _tell(self, kind: NoteKind, text: str) -> None:
-        if len(note := self._layout.note(kind, _bounded(text))) > LONGEST_NOTE:
-            raise ValueError(f"the text takes {len(note)} tokens, and at most {LONGEST_NOTE} fit")
-        if len(self._talk.notes) >= MOST_WAITING_NOTES:
-            raise ValueError(f"{MOST_WAITING_NOTES} texts are already waiting for the next block of audio")
-        if len(note) > 1:
-            self._talk.notes.append(note)

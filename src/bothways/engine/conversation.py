@@ -2,23 +2,24 @@
 
 from collections import deque
 from collections.abc import Generator, Iterator, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
 from bothways.audio import Resampler
 from bothways.backbone.tree import Path
 from bothways.clock import EAR_BLOCK, EAR_RATE, TICK_S, VOICE_BLOCK, VOICE_RATE, Audio, end_of
-from bothways.dialogue import Action
+from bothways.dialogue import Action, Delegation, NoteKind
 from bothways.ears.cues import Senses
 from bothways.ears.echo import Canceller
-from bothways.ears.whisper import Ear
+from bothways.ears.whisper import Ear, plain
 from bothways.engine.actions import ActionChannel
+from bothways.engine.briefing import Briefing
 from bothways.engine.decoder import Decoder
-from bothways.engine.delegation import Delegation
+from bothways.engine.delegation import Dictation
 from bothways.engine.errands import Errands, Event
+from bothways.engine.floor import Eagerness, Floor, Turn
 from bothways.engine.memory import Memory
-from bothways.engine.toolbox import Toolbox
 from bothways.engine.writer import compose, hand_over, take_down
 from bothways.layouts.folded import Context
 from bothways.layouts.sla import LONGEST_NOTE
@@ -32,68 +33,132 @@ if TYPE_CHECKING:
     from bothways.model import Model
     from bothways.tools.backend import Backend
 
+MOST_WAITING_NOTES = 256
+LONGEST_REMEMBERED = 1400
+"""Characters of a reply that was cut short. Only a script or a back end's answer is longer."""
+
 
 class Conversation:
-    """`tools` are the application's own, and None stands for those of `home`."""
+    """It offers the tools of `home` until `brief` gives it others. `brief` must come before the first block."""
 
     def __init__(
         self,
         model: "Model",
-        tools: Sequence[Tool] | None,
         home: Home | None,
         backend: "Backend | None",
+        floor: Floor,
         *,
         seed: int,
-        start_above: float,
         senses: Senses,
         result_blocks: int | None,
         remote_tools: bool,
     ) -> None:
         self._model, self._layout, self._v = model, model.layout, model.layout.vocabulary
-        self._seed, self._start_above, self._home = seed, start_above, home
-        self._hands_over_all = bool(backend and backend.everything)
-        shortlist = None if tools is None else Shortlist(tools)
-        reader = model.reader.expecting(shortlist.phrases) if shortlist else model.home_reader
-        self.ear = Ear(reader, model.voicing, model.ending, senses)
+        self._seed, self.home, self._floor = seed, home, floor
+        self.eagerness: Eagerness = "medium"
+        self.voice, self.pronunciations = model.voice, model.pronunciations
+        self._delegates: Delegation | None = ("all" if backend.everything else "hard") if backend else None
+        self.ear = Ear(model.home_reader, model.voicing, model.ending, senses)
         self._canceller, self._loopback = Canceller(), Resampler(VOICE_RATE, EAR_RATE)
         self._played = np.zeros(EAR_BLOCK, np.float32)
-        signatures = shortlist.always if shortlist else ()
-        self.context = context = Context(
-            self._layout, signatures, ("all" if backend.everything else "hard") if backend else None
-        )
-        offered = home.tools() if home else tools or ()
-        self.errands = Errands(self._layout, context, offered, backend, self.event, result_blocks, remote_tools)
+        self.context = context = Context(self._layout)
+        self._briefing = Briefing(self._layout, context, self._delegates)
+        self.errands = Errands(self._layout, context, backend, self.event, result_blocks, remote_tools)
+        self.errands.transcript.rules = self._briefing.rules
         self._ledger = self.errands.ledger
         self._decoder = Decoder(model.backbone, model.drafter, seed)
-        self.memory = Memory(self._v, context, self._decoder.cache)
-        self._toolbox = Toolbox(self._layout, context, shortlist) if shortlist else None
-        self._actions = ActionChannel(
-            self._layout, model.grammar, context, self._decoder, self._ledger, model.card.act_above, self._toolbox
-        )
+        self.memory = Memory(self._v, context, self._decoder.cache, self._briefing.is_pinned)
+        self._offer(home.tools() if home else ())
         self._speech: Speech | None = None
-        self._dictation: Delegation | None = None
-        self.notes: deque[list[int]] = deque()
+        self._dictation: Dictation | None = None
+        self._hushed: list[int] | None = None
+        """While the history ends with this entry, the application wants no reply."""
+        self._notes: deque[list[int]] = deque()
         """Text from the application, waiting for the next block."""
         self._heard_from = 0.0
         self.blocks = 0
 
-    def prefill(self) -> None:
-        self._decoder.cache.feed([self.context.history()])
+    # What the application gives it.
+
+    def brief(self, instructions: str | None, tools: Sequence[Tool] | None) -> None:
+        """Replace either or both."""
+        context, old = self.context, self._briefing.shortlist
+        shortlist = old if tools is None or (old and list(old.tools) == list(tools)) else Shortlist(list(tools))
+        rules = self._briefing.rules if instructions is None else [instructions] * bool(instructions)
+        if rules != self._briefing.rules or shortlist is not old or not len(self._decoder.cache):
+            self._briefing.replace(rules, shortlist)
+            if shortlist and shortlist is not old:
+                context.entries = [entry for entry in context.entries if entry is not context.call]
+                context.call, self.home = None, None
+                self.ear._reader = self._model.reader.expecting(shortlist.phrases)
+                self._offer(shortlist.tools)
+            self._decoder.cache.feed([context.history()])
+
+    def instruct(self, text: str) -> None:
+        self._briefing.add(text)
+
+    def tell(self, kind: NoteKind, text: str) -> None:
+        if len(note := self._layout.note(kind, plain(text) if kind == "typed" else text)) > LONGEST_NOTE:
+            raise ValueError(f"the text takes {len(note)} tokens, and at most {LONGEST_NOTE} fit")
+        if len(self._notes) >= MOST_WAITING_NOTES:
+            raise ValueError(f"{MOST_WAITING_NOTES} texts are already waiting for the next block of audio")
+        if len(note) > 1:
+            self._notes.append(note)
+        if kind != "prompt":
+            self.errands.transcript.add("user" if kind == "typed" else "system", text)
+
+    def recall(self, role: Literal["user", "assistant"], text: str) -> None:
+        entry = [self._v[Mark.USER], *self._v.words(plain(text))] if role == "user" else self._layout.reply(text)
+        self.context.note(entry[:LONGEST_NOTE])
+        self.errands.transcript.add(role, text)
+
+    def resolve(self, call_id: str, output: Any) -> None:
+        self._ledger.resolve(call_id, output)
+
+    def truncate(self, turn: Turn, seconds: float) -> str:
+        said = turn.text
+        turn.words = [word for word in turn.words if word[1] < seconds]
+        if turn is self._floor.current:
+            turn.stop = turn.stop or "cancelled"
+        elif turn.text != said:
+            turn.entry[1:] = [*self._v.words(turn.text[:LONGEST_REMEMBERED]), self._v[Mark.CUT]]
+            self._hushed = turn.entry
+        self.errands.transcript.retract(said, turn.text)
+        return turn.text
+
+    @property
+    def hearing(self) -> str:
+        return self.ear.text
 
     def close(self) -> Iterator[Event]:
+        self._floor.cancel()
         yield from self._settle()
+        yield from self._end_reply("cancelled")
+        yield from self._report_dropped()
         yield from self.errands.close()
 
+    def _offer(self, tools: Sequence[Tool]) -> None:
+        model, self._toolbox = self._model, self._briefing.toolbox
+        self.errands.offer(tools)
+        self._actions = ActionChannel(
+            self._layout, model.grammar, self.context, self._decoder, self._ledger, model.card.act_above, self._toolbox
+        )
+
+    # One block.
+
     def step(self, block: Audio) -> Iterator[Audio | Event]:
-        context, cues = self.context, self.ear.cues
+        context, cues, floor = self.context, self.ear.cues, self._floor
+        yield from self._report_dropped()
         yield from self._listen(block)
         words = yield from self._speak()
-        for action in self._actions.write(end_of(self.blocks)):
-            yield from self._act(action)
+        # A script is the application's, so its words are no promise to act.
+        is_scripted = floor.current and floor.current.script and not context.heard
+        if context.call or not (floor.is_users or is_scripted or self._is_hushed):
+            for action in self._actions.write(end_of(self.blocks)):
+                yield from self._act(action)
         if words:
-            self.errands.transcript.add("assistant", text := " ".join(word for word, _ in words))
-            yield self.event("said", t=end_of(self.blocks) + words[0][1], text=text)
-        context.close_block(cues.quiet)
+            yield self.event("said", t=end_of(self.blocks) + words[0][1], text=" ".join(word for word, _ in words))
+        context.close_block(0 if floor.is_users else cues.quiet)
         if not context.heard:
             yield from self._settle()
         if self._speech and self._speech.done:
@@ -108,10 +173,10 @@ class Conversation:
         """The user's segment: results and other text, the reading, and the frames."""
         context, cues = self.context, self.ear.cues
         yield from self.errands.collect(self.blocks)
-        if self._home and (news := self._home.news()):
-            self.notes.append(self._layout.note("prompt", news)[:LONGEST_NOTE])
-        while self.notes:
-            if (note := self.notes.popleft())[0] == self._v[Mark.TYPED]:
+        if self.home and (news := self.home.news()):
+            self._notes.append(self._layout.note("prompt", news)[:LONGEST_NOTE])
+        while self._notes:
+            if (note := self._notes.popleft())[0] == self._v[Mark.TYPED]:
                 self._ledger.hear(typed := self._v.decode(note).strip())
                 if self._toolbox:
                     self._toolbox.show(typed, SHORTLIST)
@@ -123,40 +188,97 @@ class Conversation:
             self._toolbox.show(cues.reading)
         self.memory.tidy(idle=False)
         context.open_block(self._v.words(cues.reading), cues.frames())
+        if self._floor.released and (self._floor.pressed or (cues.quiet > 1 and not cues.unread)):
+            yield from self._release()
+
+    def _release(self) -> Iterator[Event]:
+        """The button is up, and the ear has read all that was said."""
+        context, then, self._floor.released = self.context, self._floor.released, None
+        if then == "discard":
+            self.ear.settle(answered=False)
+            context.heard = []
+        elif context.heard:
+            context.note([self._v[Mark.USER], *context.heard])
+            context.heard, self._hushed = [], context.entries[-1]
+            yield from self._settle()
+            if then == "respond":
+                self._floor.respond()
 
     def _speak(self) -> Generator[Audio | Event, None, list[tuple[str, float]]]:
-        """The assistant's segment: the backbone's turn decision, then text and sound. Returns the words begun."""
-        context, speech, slot = self.context, self._speech, self.context.turn()
-        chance = self._decoder.chances(slot, self._drafts(slot.path, slot.among[0]))[1]
-        anchor = slot.among[int(chance > (self._model.card.stop_above if speech else self._start_above))]
+        """The assistant's segment: the turn decision, then text and sound. Returns the words begun."""
+        context, speech, turn = self.context, self._speech, self._floor.current
+        is_asked = not speech and self._has_room()
+        anchor = self._v[Mark.START] if is_asked else self._anchor()
         audio, tokens = np.zeros(VOICE_BLOCK, np.float32), self._layout.silent
-        if speech and anchor == self._v[Mark.STOP]:
-            context.stop(speech.said)
+        if speech and turn and anchor == self._v[Mark.STOP]:
+            context.stop((turn.text if turn.stop else speech.said)[:LONGEST_REMEMBERED])
             audio = speech.cut()
-            yield from self._end_reply("cancelled")
-            self._actions.labels.append(Mark.INTERRUPT)
+            if turn.stop:
+                self._hushed = turn.entry
+            else:
+                self._actions.labels.append(Mark.INTERRUPT)
+            yield from self._end_reply(turn.stop or "interrupted")
         elif anchor == self._v[Mark.START]:
-            self._dictation = self.errands.dictation()
-            is_asked = context.heard or (context.entries and context.entries[-1][0] == self._v[Mark.TYPED])
-            context.start()
-            yield from self._settle()
-            self._ledger.spoke()
-            self._speech = self._model.voice.open(self._seed)
-            if is_asked and self._hands_over_all:
-                hand_over(self._v, context, self._speech, self._decoder)
-            self._actions.labels.append(Mark.RESPONSE)
+            yield from self._start(turn := self._floor.begin(is_asked, end_of(self.blocks)))
         words: list[tuple[str, float]] = []
-        if self._speech:
+        if self._speech and turn:
             if self._dictation:
                 take_down(self._v, context, self._speech, self._dictation)
             else:
                 compose(self._v, context, self._speech, self._decoder)
             sound = self._speech.step()
             audio, tokens, words = sound.audio, self._v.speech(sound.tokens), sound.words
+            turn.words += [(word, end_of(self.blocks) - turn.began + start) for word, start in words]
+            for word, _ in words:
+                self.errands.transcript.add("assistant", word)
         context.sound(anchor, tokens)
         self._played = self._loopback.push(audio)
         yield audio
         return words
+
+    def _has_room(self) -> bool:
+        """Whether the first reply that the application has asked for can begin."""
+        floor, cues = self._floor, self.ear.cues
+        if not floor.queue or not floor.queue[0].interruptible:
+            return bool(floor.queue)
+        return not (floor.is_users or cues.unread or (floor.queue[0].script and self.context.heard))
+
+    @property
+    def _is_hushed(self) -> bool:
+        context = self.context
+        return bool(context.entries) and context.entries[-1] is self._hushed and not (context.heard or context.reply)
+
+    def _anchor(self) -> int:
+        """The backbone's decision to start or stop, unless the application overrules it."""
+        card, turn, slot = self._model.card, self._floor.current, self.context.turn()
+        chance = self._decoder.chances(slot, self._drafts(slot.path, slot.among[0]))[1]
+        if not turn:
+            changes = chance > card.start_above[self.eagerness] and not (self._floor.is_users or self._is_hushed)
+        else:
+            changes = bool(turn.stop) or (
+                chance > card.stop_above and turn.interruptible and not self._floor.push_to_talk
+            )
+        return int(slot.among[int(changes)])
+
+    def _start(self, turn: Turn) -> Iterator[Event]:
+        context, heard = self.context, self.context.heard
+        is_answer = heard or (context.entries and self._v.mark(context.entries[-1][0]) in (Mark.USER, Mark.TYPED))
+        self._speech = self.voice.open(self._seed, self.pronunciations)
+        if turn.script:
+            # It answers nothing, so the user's open words stay open.
+            self._dictation, context.heard = Dictation.of(turn.script), []
+            context.start()
+            context.heard = heard
+        else:
+            self._dictation = self.errands.dictation()
+            context.start()
+            yield from self._settle()
+            self._ledger.spoke()
+            self._actions.labels.append(Mark.RESPONSE)
+        turn.entry = context.entries[-1]
+        yield self.event("reply", id=turn.id, status="started", cause=turn.cause)
+        if is_answer and self._delegates == "all" and not turn.script:
+            hand_over(self._v, context, self._speech, self._decoder)
 
     def _drafts(self, path: Path, anchor: int) -> Iterator[Path]:
         """What this block will most likely ask next, so that one pass answers it all."""
@@ -169,8 +291,14 @@ class Conversation:
 
     def _end_reply(self, status: str) -> Iterator[Event]:
         if self._dictation:
-            yield from self.errands.end_delegation(status, self._dictation)
-        self._speech = self._dictation = None
+            yield from self.errands.end_delegation("done" if status == "done" else "cancelled", self._dictation)
+        turn, self._floor.current, self._speech, self._dictation = self._floor.current, None, None, None
+        if turn:
+            yield self.event("reply", id=turn.id, status=status, text=turn.text)
+
+    def _report_dropped(self) -> Iterator[Event]:
+        while self._floor.dropped:
+            yield self.event("reply", id=self._floor.dropped.popleft().id, status="cancelled", text="")
 
     def _act(self, action: Action) -> Iterator[Event]:
         if not self.context.heard:

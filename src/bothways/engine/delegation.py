@@ -23,6 +23,14 @@ class Transcript:
             text = f"{self._turns.pop()[1]} {text}"
         self._turns.append((role, text[-LONGEST_TURN:]))
 
+    def retract(self, said: str, heard: str) -> None:
+        """Only the start of a reply reached the user."""
+        for index, (role, text) in reversed(list(enumerate(self._turns))):
+            if role == "assistant" and said in text:
+                before, _, after = text.rpartition(said)
+                self._turns[index] = role, f"{before}{heard}{after}".strip()
+                return
+
     def question(self) -> list[dict[str, Any]]:
         """Up to the user's last words."""
         turns = [*(("system", rule) for rule in self.rules), *self._turns]
@@ -31,8 +39,33 @@ class Transcript:
         return [{"role": role, "content": text} for role, text in turns]
 
 
+@dataclass(kw_only=True)
+class Dictation:
+    """Words for the voice that the backbone did not write."""
+
+    _text: str = ""
+    _ended: bool = False
+
+    @classmethod
+    def of(cls, text: str) -> "Dictation":
+        return cls(_text=text, _ended=True)
+
+    @property
+    def has_words(self) -> bool:
+        return bool(self._text.strip())
+
+    @property
+    def is_spent(self) -> bool:
+        return self._ended and not self.has_words
+
+    def next_word(self) -> str:
+        word, *rest = self._text.split(maxsplit=1)
+        self._text = "".join(rest) + " " * self._text[-1].isspace()
+        return word
+
+
 @dataclass
-class Delegation:
+class Delegation(Dictation):
     """One turn. With `patient`, the clock waits for the back end, so that a file gives the same output every time."""
 
     id: str
@@ -40,8 +73,6 @@ class Delegation:
     patient: bool
     announced: bool = False
     """Whether the backbone has been given its result."""
-    _text: str = ""
-    _ended: bool = False
 
     def poll(self) -> "list[Request]":
         """Take in what has come, and return the calls that the back end asks for."""
@@ -57,16 +88,3 @@ class Delegation:
     def cancel(self) -> None:
         self.answer.cancel()
         self._text, self._ended = "", True
-
-    @property
-    def has_words(self) -> bool:
-        return bool(self._text.strip())
-
-    @property
-    def is_spent(self) -> bool:
-        return self._ended and not self.has_words
-
-    def next_word(self) -> str:
-        word, *rest = self._text.split(maxsplit=1)
-        self._text = "".join(rest) + " " * self._text[-1].isspace()
-        return word

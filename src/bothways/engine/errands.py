@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
 from bothways.dialogue import Action
-from bothways.engine.delegation import Delegation, Transcript
+from bothways.engine.delegation import Delegation, Dictation, Transcript
 from bothways.layouts.folded import Context
 from bothways.layouts.sla import LONGEST_NOTE, Layout, result_text
 from bothways.layouts.vocabulary import Mark
@@ -27,15 +27,15 @@ class Errands:
         self,
         layout: Layout,
         context: Context,
-        tools: Sequence[Tool],
         backend: "Backend | None",
         event: Callable[..., Event],
         result_blocks: int | None,
         remote: bool,
     ) -> None:
         self._layout, self._context, self._event = layout, context, event
-        self._tools, self._backend, self._patient = list(tools), backend, result_blocks is not None
-        self.ledger = Ledger([*tools, DELEGATE] if backend else tools, result_blocks, remote)
+        self._backend, self._patient = backend, result_blocks is not None
+        self.ledger = Ledger((), result_blocks, remote)
+        self.offer(())
         self.transcript = Transcript()
         self._owed: list[Any] = []
         """Outputs that the backbone has not been given yet."""
@@ -43,6 +43,10 @@ class Errands:
         self._delegations = 0
         self._requests: dict[str, tuple[Delegation, str]] = {}
         """The back end's own calls, by their ids in the ledger."""
+
+    def offer(self, tools: Sequence[Tool]) -> None:
+        self._tools = list(tools)
+        self.ledger.tools = [*tools, DELEGATE] if self._backend else tools
 
     def submit(self, action: Action, block: int) -> Iterator[Event]:
         assert action.arguments is not None
@@ -80,7 +84,7 @@ class Errands:
         unprompted = mark(context.entries[-1][0]) in (Mark.RESULT, Mark.ASSISTANT)
         return self._delegation if unprompted and results[-1:] == [self._note(READY)] else None
 
-    def end_delegation(self, status: str, only: Delegation | None = None) -> Iterator[Event]:
+    def end_delegation(self, status: str, only: Dictation | None = None) -> Iterator[Event]:
         if (delegation := self._delegation) and (only is None or only is delegation):
             error, self._delegation = delegation.answer.error, None
             delegation.cancel()
@@ -103,6 +107,9 @@ class Errands:
                 yield from self.end_delegation("failed")
 
     def _serve(self, delegation: Delegation, request: "Request", block: int) -> Iterator[Event]:
+        if all(tool.name != request.name for tool in self._tools):
+            delegation.answer.give(request.id, {"error": "that tool is no longer offered"})
+            return
         if not self.ledger.has_room:
             delegation.answer.give(request.id, {"error": "too many calls are open"})
             return

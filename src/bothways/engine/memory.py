@@ -1,12 +1,12 @@
 """Keeps a call's history short enough to go on for ever, without a pause to forget."""
 
+from collections.abc import Callable
+
 from bothways.backbone.runner import Cache
 from bothways.backbone.tree import Item
 from bothways.layouts.folded import Context
 from bothways.layouts.vocabulary import Mark, Vocabulary
 
-LONGEST_PINNED = 768
-"""Tokens of instructions and tool signatures, which are never forgotten."""
 KEPT, FULL, OVERFULL = 192, 448, 896
 """History past FULL tokens is cut to KEPT in blocks where no reply is at stake. Past OVERFULL it is cut at once."""
 REFILL = 24
@@ -14,18 +14,16 @@ REFILL = 24
 
 
 class Memory:
-    def __init__(self, vocabulary: Vocabulary, context: Context, cache: Cache) -> None:
-        self._v, self._context, self._cache = vocabulary, context, cache
-        self._tools = list(context.entries)
+    def __init__(
+        self, vocabulary: Vocabulary, context: Context, cache: Cache, is_pinned: Callable[[list[int]], bool]
+    ) -> None:
+        self._v, self._context, self._cache, self._is_pinned = vocabulary, context, cache, is_pinned
         self.refilling: list[Item] = []
         """The shorter history, while it is being computed beside the longer."""
 
-    def pinned_tokens(self) -> int:
-        return sum(len(entry) for entry in self._context.entries if self._is_pinned(entry))
-
     def tidy(self, idle: bool) -> None:
         context = self._context
-        size = sum(map(len, context.entries)) - self.pinned_tokens()
+        size = sum(len(entry) for entry in context.entries if not self._is_pinned(entry))
         if size <= FULL or (size <= OVERFULL and not idle):
             return
         shorter = self._shorter()
@@ -35,9 +33,6 @@ class Memory:
             self._cache.feed([path[: len(path) - missing + REFILL]])
         if size > OVERFULL or missing <= REFILL:
             context.entries, self.refilling = shorter, []
-
-    def _is_pinned(self, entry: list[int]) -> bool:
-        return entry[0] == self._v[Mark.INSTRUCTIONS] or any(entry is tool for tool in self._tools)
 
     def _shorter(self) -> list[list[int]]:
         """The newest entries, from the start of a user's turn if one is near, and those that must stay."""

@@ -78,7 +78,7 @@ def _spell(word: str) -> str:
     return "".join(names[:-1]).replace("ˈ", "ˌ") + "".join(names[-1:])
 
 
-def _with_s(ipa: str) -> str:
+def with_s(ipa: str) -> str:
     return ipa + ("ɪz" if ipa.endswith(tuple("szʃʒ")) else "s" if ipa.endswith(tuple("ptkfθ")) else "z")
 
 
@@ -87,14 +87,14 @@ def _ipa(word: str) -> str:
     if len(word) == 1 and word not in "aI":
         return _spell(lower)
     if plural := re.fullmatch(r"([A-Z]{2,})'?s", word):
-        return _with_s(_ipa(plural[1]))
+        return with_s(_ipa(plural[1]))
     is_acronym = word.isupper() and word.isalpha() and word not in _SHOUTED
     if is_acronym and 1 < len(word) <= 3:
         return _spell(lower)
     if known := _look_up(lower):
         return known
     if lower.endswith("s") and (stem := _look_up(lower[:-1].removesuffix("'"))):
-        return _with_s(stem)
+        return with_s(stem)
     if (is_acronym and len(word) <= 5) or not re.search("[aeiouy]", lower):
         return _spell(lower)
     if len(pieces := _PIECE.findall(word)) > 1:

@@ -1,9 +1,8 @@
 """Piper's two halves: words to frames, and frames to sound."""
 
-import json
 from collections.abc import Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import onnxruntime
@@ -46,11 +45,13 @@ class Frames(NamedTuple):
 class Network:
     """Holds no state of any reply, so calls can share it."""
 
-    def __init__(self, config: Path, encoder: Path, decoder: Path, options: onnxruntime.SessionOptions) -> None:
-        settings = json.loads(config.read_text(encoding="utf-8"))
+    def __init__(
+        self, settings: dict[str, Any], encoder: Path, decoder: Path, options: onnxruntime.SessionOptions
+    ) -> None:
         self.rate: int = settings["audio"]["sample_rate"]
         self._ids: dict[str, list[int]] = settings["phoneme_id_map"]
-        self._british = settings["espeak"]["voice"] != "en-us"
+        self._british = not settings["espeak"]["voice"].lower().startswith("en-us")
+        self._replaced: dict[str, list[str]] = settings.get("phoneme_map") or {}
         self._noise = np.float32(settings["inference"]["noise_scale"])
         self._scales = np.array([0, settings["inference"]["length_scale"] * _LENGTH, 0], np.float32)
         self._encoder, self._decoder = (
@@ -89,7 +90,8 @@ class Network:
         following = "" if is_last or word.pause else words[i + 1].phones[0]
         spelling = [("^", -1)] if i == 0 else [(" ", -1 if words[i - 1].pause else 0)]
         for owner, symbols in enumerate(symbols_of(word.text, word.phones, following, self._british)):
-            spelling += [(each, owner) for symbol in symbols if symbol in self._ids for each in ("_", symbol)]
+            known = [new for symbol in symbols for new in self._replaced.get(symbol, [symbol]) if new in self._ids]
+            spelling += [(each, owner) for symbol in known for each in ("_", symbol)]
         spelling.append(("_", len(word.phones) - 1))
         if word.pause:
             spelling += [(word.pause, -1), ("_", -1)]

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from bothways.voices.lexicon import phones_of
 from bothways.voices.phones import PAUSES, STRESS, is_vowel
+from bothways.voices.pronunciations import Pronunciations, Sounds
 from bothways.voices.spoken import needs_next, spoken
 
 _MOST_PHONES = 24
@@ -44,7 +45,8 @@ class Word:
 class Reader:
     """The text of one reply, and the words read from it that wait to be given sound."""
 
-    def __init__(self) -> None:
+    def __init__(self, pronunciations: Pronunciations | None = None) -> None:
+        self._listed = pronunciations or Pronunciations({})
         self.text = ""
         self.ended = False
         self.words: list[Word] = []
@@ -70,24 +72,33 @@ class Reader:
             if self.ended:
                 self._pause(".")
             return False
-        after = ""
+        ahead = list(islice(_WHOLE.finditer(self.text, self._position), self._listed.longest))
+        written = [word[1] for word in ahead]
+        if not self.ended and self._listed.begins(written):
+            return False
+        size, sounds = self._listed.find(written)
+        begins_line = "\n" in match[0]
+        match, after = ahead[size - 1] if size else match, ""
         if needs_next(match[1]):
             if following := _WHOLE.match(self.text, match.end()):
                 after = following[1]
             elif not self.ended:
                 return False
-        if "\n" in match[0]:
+        if begins_line:
             self._pause(".")
-        self._add(spoken(match[1], self._before, after), Written(match[1], match.end()))
+        pieces = [
+            (piece, () if piece in PAUSES else phones_of(piece)) for piece in spoken(match[1], self._before, after)
+        ]
+        if size:
+            pieces = sounds + [piece for piece in pieces[-1:] if piece[0] in PAUSES]
+        self._add(pieces, Written(" ".join(written[:size]) or match[1], match.end()))
         self._position, self._before = match.end(), match[1]
         return True
 
-    def _add(self, pieces: list[str], written: Written | None) -> None:
-        for piece in pieces:
+    def _add(self, pieces: Sounds, written: Written | None) -> None:
+        for piece, phones in pieces:
             if piece in PAUSES:
                 self._pause(piece)
-                continue
-            phones = phones_of(piece)
             for start in range(0, len(phones), _MOST_PHONES):
                 self.words.append(Word(piece, phones[start : start + _MOST_PHONES], written))
                 written = None

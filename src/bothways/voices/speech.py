@@ -9,6 +9,7 @@ import soxr
 from bothways.clock import BLOCK_S, TICKS_PER_BLOCK, VOICE_BLOCK, VOICE_RATE, Audio
 from bothways.voices.network import HOP, Network
 from bothways.voices.phones import SILENT
+from bothways.voices.pronunciations import Pronunciations
 from bothways.voices.reader import Reader
 from bothways.voices.timeline import WORDS_AHEAD, Timeline
 
@@ -38,8 +39,8 @@ class Sound:
 class Speech:
     """The same text and seed give the same sound, however the text is cut into pieces."""
 
-    def __init__(self, network: Network, seed: int) -> None:
-        self._reader = Reader()
+    def __init__(self, network: Network, seed: int, pronunciations: Pronunciations | None = None) -> None:
+        self._reader = Reader(pronunciations)
         self._timeline = Timeline(network, seed)
         self._resampler = soxr.ResampleStream(network.rate, VOICE_RATE, 1)
         self._block_frames = BLOCK_S * network.rate / HOP

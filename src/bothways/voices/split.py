@@ -5,6 +5,7 @@ from tempfile import TemporaryDirectory
 
 import onnx
 import onnxruntime
+from google.protobuf.message import DecodeError
 from onnx import NodeProto, TensorProto, helper
 from onnx.utils import Extractor
 
@@ -70,13 +71,19 @@ def _store(model: onnx.ModelProto, file: Path) -> None:
         Path(folder, file.name).replace(file)
 
 
-def split(onnx_file: Path, encoder_file: Path, decoder_file: Path) -> None:
-    """Write the text encoder with its durations, and the flow with its vocoder."""
-    model = onnx.load(onnx_file)
+def split(onnx_file: Path, speaker: int, encoder_file: Path, decoder_file: Path) -> None:
+    """Write the text encoder with its durations, and the flow with its vocoder, for one speaker."""
+    try:
+        model = onnx.load(onnx_file, format="protobuf", load_external_data=False)
+    except DecodeError:
+        raise ValueError(f"{onnx_file} is not an ONNX file, or a truncated one") from None
+    if choice := next((value for value in model.graph.input if value.name == "sid"), None):
+        model.graph.input.remove(choice)
+        model.graph.initializer.append(helper.make_tensor("sid", TensorProto.INT64, [1], [speaker]))
     graph = _Graph(model)
     noises, ceilings, upsamplers = map(graph.of_type, ("RandomNormalLike", "Ceil", "ConvTranspose"))
     if len(noises) != 2 or len(ceilings) != 1 or len(upsamplers) < 2 or len(model.graph.input) != 3:
-        raise ValueError(f"{onnx_file} is not a single-speaker Piper voice")
+        raise ValueError(f"{onnx_file} is not a Piper voice")
     duration_noise, frame_noise = noises
 
     latent = graph.users(frame_noise.output[0])[0]
