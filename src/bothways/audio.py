@@ -59,8 +59,11 @@ class Resampler:
         return np.concatenate([audio[:0], *(piece.to_ndarray()[0] for piece in self._filter.resample(frame))])
 
 
-def read_stream(path: Path, rate: int) -> Iterator[Audio]:
-    """A file's first audio track in pieces, as mono at `rate`. Raises AudioError, at the latest when it ends."""
+def read_stream(path: Path, rate: int, channel: int | None = None) -> Iterator[Audio]:
+    """A file's first audio track in pieces at `rate`: as mono, or one `channel` of a stereo file.
+
+    Raises AudioError, at the latest when it ends.
+    """
     try:
         if not path.stat().st_size:
             raise AudioError(f"{path}: the file is empty")
@@ -73,7 +76,11 @@ def read_stream(path: Path, rate: int) -> Iterator[Audio]:
             for decoded in container.decode(stream):
                 resampler = resampler or Resampler(decoded.sample_rate, rate)
                 for frame in planar.resample(decoded):
-                    yield (piece := resampler.push(as_float(frame.to_ndarray().mean(0))))
+                    rows = frame.to_ndarray()
+                    if channel is not None and len(rows) != 2:
+                        found = "mono" if len(rows) == 1 else f"{len(rows)} channels"
+                        raise AudioError(f"{path}: {found}, and it must be stereo")
+                    yield (piece := resampler.push(as_float(rows.mean(0) if channel is None else rows[channel])))
                     samples += len(piece)
             promised = float((stream.duration or 0) * (stream.time_base or 0))
             if _is_cut_short(path, container.format.name, promised - samples / rate):
@@ -113,6 +120,6 @@ def write_wav(path: Path, pieces: Iterable[Audio], channels: int, rate: int = VO
             file.writeframesraw(as_int16(piece).tobytes())
 
 
-def read_audio(path: Path | str, rate: int = VOICE_RATE) -> Audio:
-    """A whole file as mono samples at `rate`."""
-    return np.concatenate(list(read_stream(Path(path), rate)))
+def read_audio(path: Path | str, rate: int = VOICE_RATE, channel: int | None = None) -> Audio:
+    """A whole file as mono samples at `rate`, or one `channel` of a stereo file."""
+    return np.concatenate(list(read_stream(Path(path), rate, channel)))
