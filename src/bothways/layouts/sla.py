@@ -6,15 +6,13 @@ A block holds two user frames, the assistant's text anchor with four speech toke
 
 import json
 from collections import deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any, get_args
 
 from bothways.clock import BLOCK_S, TICK_S, TICKS_PER_BLOCK, block_at, end_of
 from bothways.dialogue import Action, Dialogue, Note, NoteKind, Reply, Speech, Word
 from bothways.layouts.vocabulary import Mark, Vocabulary
-from bothways.tools.tool import call_text
-from bothways.voices.lexicon import pronounce
 from bothways.voices.phones import SILENT
 
 NOTE_MARKS: dict[NoteKind, Mark] = {kind: Mark[kind.upper()] for kind in get_args(NoteKind)}
@@ -57,9 +55,17 @@ def result_text(output: Any) -> str:
     return output if isinstance(output, str) else json.dumps(output)
 
 
+def pronounce(word: str) -> Sequence[int]:
+    from bothways.voices import lexicon  # the token orders are also used where no voice is installed
+
+    return lexicon.pronounce(word)
+
+
 class Layout:
-    def __init__(self, vocabulary: Vocabulary, settings: Settings) -> None:
-        self.vocabulary, self.settings = vocabulary, settings
+    def __init__(
+        self, vocabulary: Vocabulary, settings: Settings, phones: Callable[[str], Sequence[int]] = pronounce
+    ) -> None:
+        self.vocabulary, self.settings, self._phones = vocabulary, settings, phones
         self.silent = vocabulary.speech([SILENT] * TICKS_PER_BLOCK)
 
     def note(self, kind: NoteKind, text: str) -> list[int]:
@@ -72,6 +78,8 @@ class Layout:
         return [self.vocabulary[Mark.TOOL], *self.vocabulary.words(text)][:LONGEST_SIGNATURE]
 
     def action(self, action: Action) -> list[int]:
+        from bothways.tools.tool import call_text  # as for `pronounce`
+
         v = self.vocabulary
         if action.arguments is None:
             return [v[Mark[action.name.upper()]]]
@@ -97,7 +105,7 @@ class Layout:
         for note in dialogue.notes:
             at(block_at(note.t)).notes.append(self.note(note.kind, note.text))
         for reply in dialogue.assistant:
-            for index, (text, speech) in enumerate(self._spoken(reply), block_at(reply.start)):
+            for index, (text, speech) in enumerate(self.spoken(reply), block_at(reply.start)):
                 block = at(index)
                 block.speaking, block.text, block.speech = True, text, speech
         # First in, first out: an action begins in its own block or after the one before it, whichever is later.
@@ -109,7 +117,7 @@ class Layout:
                 at(index).actions.append(token)
         return blocks
 
-    def _spoken(self, reply: Reply) -> Iterator[tuple[list[int], tuple[int, ...]]]:
+    def spoken(self, reply: Reply) -> Iterator[tuple[list[int], tuple[int, ...]]]:
         """The text and speech tokens of each block of a reply."""
         v, ahead = self.vocabulary, self.settings.words_ahead
         pieces = [v.words(word.text) for word in reply.words]
@@ -118,7 +126,7 @@ class Layout:
         phones = [SILENT] * (round((reply.words[-1].end - reply.start) / TICK_S) + 2 * TICKS_PER_BLOCK)
         for word in reply.words:
             first, last = (round((t - reply.start) / TICK_S) for t in (word.start, word.end))
-            sounds = pronounce(word.text) or [SILENT]
+            sounds = self._phones(word.text) or [SILENT]
             phones[first:last] = [sounds[tick * len(sounds) // (last - first)] for tick in range(last - first)]
         step = begun = 0
         while (now := reply.start + step * BLOCK_S) < reply.end - 1e-6 or (waiting and reply.stop is None):
