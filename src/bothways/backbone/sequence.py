@@ -26,8 +26,9 @@ class Head:
 
     def __init__(self, tokens: Iterable[int], bias: Mapping[int, float] | None = None) -> None:
         self.tokens = np.unique(tokens if isinstance(tokens, np.ndarray) else np.fromiter(tokens, np.int64))
-        if not len(self.tokens):
-            raise ValueError("a head needs at least one token")
+        if not len(self.tokens) or self.tokens[0] < 0:
+            raise ValueError("a head needs at least one token, and none below 0")
+        self.end = int(self.tokens[-1]) + 1
         self.bias = np.zeros(len(self.tokens), np.float32)
         for token, change in (bias or {}).items():
             self.bias[self.tokens == token] = change
