@@ -103,6 +103,15 @@ def test_guesses_and_neighbours_change_only_the_number_of_passes(runner, samplin
         assert sum(passes for _, passes in mixed) < sum(passes for _, passes in alone)
 
 
+def test_guesses_that_keep_failing_are_no_longer_fed(runner, monkeypatch):
+    stream, fed = runner.open(0), []
+    run = stream.context.run
+    monkeypatch.setattr(stream.context, "run", lambda *question: fed.append(len(question[1])) or run(*question))
+    stream.ask([1], SPEECH, draft=[0] * 30, count=30)
+    assert fed[0] == 1 + sequence.MOST_GUESSES
+    assert set(fed[10:]) == {1}
+
+
 def test_the_seed_decides_the_sample(runner):
     samples = [tuple(runner.open(seed).ask([1, 2], SPEECH, WARM, count=8)) for seed in (0, 0, 1)]
     assert samples[0] == samples[1] != samples[2]

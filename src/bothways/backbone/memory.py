@@ -1,6 +1,7 @@
 """Whether a model fits a device, judged from its configuration alone."""
 
 import copy
+import sys
 
 import torch
 from transformers import AutoModelForCausalLM, PreTrainedConfig
@@ -47,21 +48,20 @@ def check_shape(config: PreTrainedConfig) -> None:
 
 def require(
     config: PreTrainedConfig, calls: int, limit: int, device: str | torch.device | None = None, extra_bytes: int = 0
-) -> None:
-    """Raise unless the runner can hold the model with `calls` of `limit` positions, and `extra_bytes` beside it."""
+) -> int:
+    """Raise unless a GPU holds the model, `calls` of `limit` positions and `extra_bytes`. Returns the most that fit."""
     check_shape(config)
     if (device := choose_device(device)).type == "cpu":
-        return
-    free, name = _free_bytes(device), torch.cuda.get_device_name(device)
-    weights, cache = weight_bytes(config, torch.bfloat16), cache_bytes(config, limit, torch.bfloat16)
-    fixed = weights + WORKING_BYTES + extra_bytes
-    if (needed := fixed + calls * cache) > free:
-        fit = (free - fixed) // cache
+        return sys.maxsize
+    free, cache = _free_bytes(device), cache_bytes(config, limit, precision(device))
+    fixed = weight_bytes(config, precision(device)) + WORKING_BYTES + extra_bytes
+    if (fit := (free - fixed) // cache) < calls:
         raise ModelError(
-            f"{needed / 1e9:.1f} GB of GPU memory is needed, and the {name} has {free / 1e9:.1f} GB free: "
-            f"{fixed / 1e9:.1f} GB for the model and {cache / 1e9:.2f} GB for each of {calls} calls"
-            + (f". There is room for {fit}" if fit > 0 else "")
+            f"{(fixed + calls * cache) / 1e9:.1f} GB of GPU memory is needed, and the "
+            f"{torch.cuda.get_device_name(device)} has {free / 1e9:.1f} GB free: {fixed / 1e9:.1f} GB for the model "
+            f"and {calls} x {cache / 1e9:.2f} GB for calls" + (f". There is room for {fit} calls" if fit > 0 else "")
         )
+    return int(fit)
 
 
 def _free_bytes(device: torch.device) -> int:

@@ -9,6 +9,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, Protocol
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -19,6 +20,8 @@ Input = int | Matrix
 LONGEST_PASS = 256
 MOST_GUESSES = 7
 """Checked in one pass, for one call."""
+FIRST_LUCK, LEAST_CHANCE = 0.9, 0.3
+"""A wrong guess costs a busy GPU as much as a token. So guesses are followed only while their heads' records say so."""
 
 
 class Head:
@@ -106,6 +109,7 @@ class Stream:
         self._cached = 0
         self._random = random.Random(seed)
         self._draws: list[float] = []
+        self._luck: WeakKeyDictionary[Head, float] = WeakKeyDictionary()
 
     def __len__(self) -> int:
         return len(self.history)
@@ -167,34 +171,39 @@ class Stream:
         while len(self.history) - self._cached > LONGEST_PASS:
             self._pass(self.history[self._cached : self._cached + LONGEST_PASS], [])
         start, end = self._cached, len(self.history)
-        ahead, picks, guesses, counts = self._look_ahead(program, first, chosen)
+        ahead, slots = self._look_ahead(program, first, chosen)
+        picks = [self._pick(index, end + fed - 1, slot) for index, (slot, fed, _) in enumerate(slots)]
         tokens = self._pass(self.history[start:] + ahead, picks)
-        last = 0
-        while last < len(picks) - 1 and tokens[last] == guesses[counts[last]]:
-            last += 1
-        self._cached = picks[last].position + 1
-        self.history += (*ahead[: self._cached - end], tokens[last])
-        chosen[:] = *guesses[: counts[last]], tokens[last]
-        del self._draws[: last + 1]
+        for token, settled in zip(tokens, slots, strict=True):
+            slot, fed, before = settled
+            del self._draws[0]
+            if slot.guess is not None:
+                luck = self._luck.get(slot.head, FIRST_LUCK)
+                self._luck[slot.head] = luck + ((token == slot.guess) - luck) / 8
+            if token != slot.guess:
+                break
+        self._cached = end + fed
+        self.history += (*ahead[:fed], token)
+        chosen[:] = *before, token
 
     def _look_ahead(
-        self, program: Program, first: Slot, chosen: list[int]
-    ) -> tuple[list[Input], list[Pick], list[int], list[int]]:
-        """The inputs that follow if all guesses are right, the picks, the tokens, and how many precede each pick."""
-        end = len(self.history)
+        self, program: Program, slot: Slot, chosen: list[int]
+    ) -> tuple[list[Input], list[tuple[Slot, int, list[int]]]]:
+        """The inputs that follow if all guesses are right, and each open slot with the inputs and tokens before it."""
         ahead: list[Input] = []
-        picks, guesses, counts = [self._pick(0, end - 1, first)], list(chosen), [len(chosen)]
-        token = first.guess
-        while token is not None and len(picks) <= MOST_GUESSES:
-            guesses.append(token)
-            if (slot := program(guesses)) is None or end + len(ahead) + len(slot.feed) >= self.limit:
+        slots, token, chance = [(slot, 0, chosen)], slot.guess, 1.0
+        while token is not None and len(slots) <= MOST_GUESSES:
+            chance *= self._luck.get(slot.head, FIRST_LUCK) if slot.head.only is None else 1
+            if chance < LEAST_CHANCE or (following := program(chosen := [*chosen, token])) is None:
                 break
+            slot = following
             ahead += (token, *slot.feed)
+            if len(self.history) + len(ahead) > self.limit:
+                break
             if (token := slot.head.only) is None:
-                picks.append(self._pick(len(picks), end + len(ahead) - 1, slot))
-                counts.append(len(guesses))
+                slots.append((slot, len(ahead), chosen))
                 token = slot.guess
-        return ahead[: picks[-1].position + 1 - end], picks, guesses, counts
+        return ahead[: slots[-1][1]], slots
 
     def _pick(self, index: int, position: int, slot: Slot) -> Pick:
         if index == len(self._draws):

@@ -93,12 +93,30 @@ def voices(
 
 @app.command()
 def speed(
-    minutes: Annotated[float, Option(min=0.1, help="Length of the conversation.")] = 2,
+    minutes: Annotated[
+        float | None, Option(min=0.02, help="Length of the conversation: 2, or with --shape 0.1 for each trial.")
+    ] = None,
     model: ModelName = "default",
+    shape: Annotated[
+        Literal["bayling-9b", "sla-7b", "bayling-tiny"] | None,
+        Option(help="Time random weights of this shape on PyTorch, instead of a model."),
+    ] = None,
+    calls: Annotated[int | None, Option(min=1, max=4096, help="With --shape, the most calls to try.")] = None,
     file: JsonFile = None,
 ) -> None:
     """Start-up, memory, and compute in a busy conversation."""
-    from bothways.bench import report
-    from bothways.bench.speed import measure
+    from bothways.bench import check_outputs, report
 
-    report(measure(model, minutes), file)
+    check_outputs([file])
+    if shape:
+        if model != "default":
+            raise ValueError("--shape makes its own weights, so it takes no --model")
+        from bothways.bench import shapes
+
+        report(shapes.measure(shape, 60 * (minutes or 0.1), calls), file)
+    elif calls:
+        raise ValueError("--calls needs --shape")
+    else:
+        from bothways.bench.speed import measure
+
+        report(measure(model, max(0.1, minutes or 2)), file)
