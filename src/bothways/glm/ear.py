@@ -93,7 +93,7 @@ class Hearing:
         while ready := (len(self._audio) - HISTORY) // CODE_SAMPLES * CODE_SAMPLES:
             if self._mel.shape[1] == self._ear.window:
                 # Positions are absolute, so a window cannot slide. The next one starts with this one's last span.
-                self._mel, self._kept = self._mel[:, max(self._ear.span, self._ear.window - self._ear.span) :], 0
+                self._mel, self._kept = self._mel[:, -self._ear.span :], 0
             samples = min(ready, (self._ear.window - self._mel.shape[1]) * HOP)
             codes += self._extend(self._ear.log_mel(self._audio[: HISTORY + samples]))[-samples // CODE_SAMPLES :]
             self._audio = self._audio[samples:]

@@ -60,5 +60,5 @@ def filled(build: Callable[[], Network], state: Mapping[str, Tensor], source: Pa
 
 
 def half_precision(device: torch.device) -> torch.dtype:
-    """For the codec's transformers. Their activations are small, and bfloat16 would lose three more bits."""
+    """For the codec's transformers. bfloat16 would lose three more bits, and with them more of the nearest codes."""
     return torch.float16 if device.type == "cuda" else torch.float32

@@ -28,10 +28,10 @@ class TokenizerSizes(BaseModel):
     d_model: PositiveInt = 1280
     encoder_attention_heads: PositiveInt = 20
     encoder_ffn_dim: PositiveInt = 5120
-    max_source_positions: PositiveInt = 1500
+    max_source_positions: Literal[1500] = 1500
     quantize_position: PositiveInt = 16
     quantize_vocab_size: PositiveInt = 16384
-    quantize_causal_block_size: int = Field(default=200, gt=0, multiple_of=FRAMES_PER_CODE)
+    quantize_causal_block_size: int = Field(default=200, gt=0, le=750, multiple_of=FRAMES_PER_CODE)
     pooling_kernel_size: Literal[4] = 4
     pooling_type: Literal["avg"] = "avg"
     activation_function: Literal["gelu"] = "gelu"
