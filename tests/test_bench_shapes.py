@@ -68,8 +68,8 @@ def test_the_command_reports_every_stage(tmp_path, monkeypatch, scripts, family,
     options = ["--shape", "bayling-tiny", "--minutes", "0.02", "--calls", "2", "--json", str(tmp_path / "speed.json")]
     assert CliRunner().invoke(app, ["bench", "speed", *options], catch_exceptions=False).exit_code == 0
     figures = json.loads((tmp_path / "speed.json").read_text())
-    busiest = figures["one_call_busiest"]
-    assert figures["speedup"] == busiest["plain_ms"] / busiest["mean_ms"]
+    one = figures["one_call"]
+    assert figures["speedup"] == one["plain_ms"] / one["mean_ms"]
     held = [name for name, trial in figures["backbone_alone"].items() if trial["p99_ms"] <= figures["block_ms"]]
     assert held == [f"{figures['real_time_calls']}_calls"] * bool(figures["real_time_calls"])
     stages = figures["one_call_with_sound" if sound else "one_call"]["stage_ms"]

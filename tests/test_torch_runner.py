@@ -7,15 +7,17 @@ from functools import partial
 import numpy as np
 import pytest
 import torch
-from transformers import AutoConfig, AutoModelForCausalLM
+from transformers import AutoConfig, AutoModelForCausalLM, DynamicCache
 
 from bothways.backbone import memory, sequence, torch_runner
-from bothways.backbone.onnx_runner import choose
+from bothways.backbone.compile import compile_backbone
+from bothways.backbone.onnx_runner import OnnxRunner, choose
 from bothways.backbone.sampler import Sampler
 from bothways.backbone.sequence import GREEDY, Head, Pick, Sampling, Slot
 from bothways.backbone.torch_runner import TorchRunner
 from bothways.bases import ModelError
 from bothways.batching import together
+from bothways.compiled import session_options
 
 SIZE, WIDTH = 1100, 64
 TEXT, SPEECH, MARK = Head([*range(700), 1090]), Head(range(800, 1000)), Head([1099])
@@ -28,9 +30,9 @@ def config(family: str, **changes):
     return AutoConfig.for_model(family, **sizes, **heads, pad_token_id=None, eos_token_id=None, **changes)
 
 
-def tiny(family: str):
+def tiny(family: str, **changes):
     torch.manual_seed(0)
-    model = AutoModelForCausalLM.from_config(config(family))
+    model = AutoModelForCausalLM.from_config(config(family, **changes))
     for name, parameter in model.named_parameters():
         parameter.data.normal_(1 if "norm" in name else 0, 0.2)
     return model.eval()
@@ -59,13 +61,13 @@ def converse(runner, seed, sampling=GREEDY, guesses=(None,) * 3):
 
 @torch.inference_mode()
 def plain(model, seed):
-    table, cache, waiting, blocks = model.get_input_embeddings().weight, None, [], []
+    table, cache, waiting, blocks = model.get_input_embeddings().weight, DynamicCache(), [], []
     for feed in feeds(seed):
         blocks.append(chosen := [])
         while slot := program(feed, GREEDY, None, chosen):
             rows = [torch.from_numpy(x) if isinstance(x, np.ndarray) else table[x] for x in [*waiting, *slot.feed]]
-            out = model(inputs_embeds=torch.stack(rows)[None], past_key_values=cache)
-            cache, waiting = out.past_key_values, [int(slot.head.tokens[out.logits[0, -1, slot.head.tokens].argmax()])]
+            out = model(None, None, None, cache, torch.stack(rows)[None])
+            waiting = [int(slot.head.tokens[out.logits[0, -1, slot.head.tokens].argmax()])]
             chosen += waiting
     return blocks
 
@@ -161,6 +163,15 @@ def test_limits_are_enforced_and_spare_the_other_calls():
     with pytest.raises(ValueError, match="closed"):
         bad.ask([1], TEXT)
     assert runner.open(0).ask([1], TEXT) == expected[:1]
+
+
+def test_the_onnx_runner_samples_the_same_tokens(tmp_path):
+    tiny("llama", max_position_embeddings=4096).save_pretrained(tmp_path / "model")
+    compile_backbone(tmp_path / "model", None, tmp_path, exact=True)
+    runners = OnnxRunner(tmp_path, session_options(1)), TorchRunner.load(tmp_path / "model", 3, 128, "cpu")
+    guesses = [[1, 2, 3, 800, 801, 4]] * 3
+    onnx, pytorch = (together(partial(converse, each, seed, WARM, guesses) for seed in range(3)) for each in runners)
+    assert onnx == pytorch
 
 
 def test_a_folder_loads(tmp_path):

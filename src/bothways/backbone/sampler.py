@@ -45,7 +45,7 @@ class Sampler:
             return logits.argmax(1) + low
         settings = [(pick.sampling.temperature, pick.sampling.top_p, pick.draw) for pick in picks]
         temperature, top_p, draw = upload(torch.tensor(settings), states.device).split(1, 1)
-        logits, order = logits.sort(descending=True, stable=True)
+        logits, order = _ranked(logits)
         running = ((logits.float() - logits[:, :1]) / temperature).exp_().cumsum_(1)
         kept = running.gather(1, _reaching(running, top_p * running[:, -1:]))
         place = _reaching(running, draw * kept)
@@ -64,6 +64,14 @@ class Sampler:
             bias[head.tokens - low] = torch.from_numpy(head.bias)
             self._heads[head] = low, high, upload(bias.to(self._weight.dtype), self._weight.device)
         return self._heads[head]
+
+
+def _ranked(logits: Tensor) -> tuple[Tensor, Tensor]:
+    """Each row with the highest first, and where they were. On a CPU, NumPy's vectorised sort is much the faster."""
+    if logits.is_cuda:
+        return logits.sort(descending=True, stable=True)
+    order = torch.from_numpy((-logits).numpy().argsort())
+    return logits.gather(1, order), order
 
 
 def _reaching(running: Tensor, value: Tensor) -> Tensor:

@@ -79,7 +79,7 @@ def measure(name: str, seconds: float, most_calls: int | None = None) -> Figures
         "one_call_busiest": bench.beside_plain(model, busiest=True),
         "one_call": bench.beside_plain(model, busiest=False),
     }
-    figures["speedup"] = figures["one_call_busiest"]["speedup"]
+    figures["speedup"] = figures["one_call"]["speedup"]
     figures["real_time_calls"], figures["backbone_alone"] = bench.most_calls(shape.first_calls, calls)
     if shape.sound:
         bench.add(Sound(shape.sound, device, top := min(calls, MOST_WITH_SOUND)))

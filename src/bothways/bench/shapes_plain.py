@@ -6,22 +6,29 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch.nn.attention import SDPBackend, sdpa_kernel
+from transformers import DynamicCache
 
 from bothways.bench.shapes_scripts import CONTEXT, SAMPLING
 
 
 @torch.inference_mode()
 def plain_loop(model: Any, blocks: Sequence[Sequence[tuple[int, range | None]]]) -> list[float]:
-    """Seconds for each block, after a first run of the first one to warm up."""
+    """Seconds for each block, after a run to warm up. cuDNN's attention is off: it would compile for each length."""
 
-    def tokens(count: int) -> Tensor:
-        return torch.randint(model.config.vocab_size, (1, count), device=model.device)
+    cache, times = DynamicCache(), []
 
-    cache, times = model(tokens(CONTEXT), logits_to_keep=1).past_key_values, []
+    def feed(count: int) -> Tensor:
+        tokens = torch.randint(model.config.vocab_size, (1, count), device=model.device)
+        with sdpa_kernel([SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH]):
+            logits: Tensor = model(tokens, None, None, cache, logits_to_keep=1).logits
+        return logits[0, -1].float()
+
+    feed(CONTEXT)
     for passes in [blocks[0], *blocks]:
         began = time.perf_counter()
         for count, among in passes:
-            logits = model(tokens(count), past_key_values=cache, logits_to_keep=1).logits[0, -1].float()
+            logits = feed(count)
             _sample(logits, among) if among else logits[0].item()
         times.append(time.perf_counter() - began)
         cache.crop(CONTEXT - cache.get_seq_length())
