@@ -45,7 +45,7 @@ class Reply:
     stop: float | None = None
     stop_due: float | None = None
     dictated: bool = False
-    """Its words come from a back end, and only its timing is the model's."""
+    """Only its timing is the model's to learn: its words come from a back end, or a recording cut them off."""
 
     @property
     def start(self) -> float:

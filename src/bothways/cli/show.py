@@ -14,7 +14,7 @@ app = typer.Typer()
 @app.command()
 def show(
     file: Annotated[
-        Path, Argument(exists=True, dir_okay=False, help="Either file that reply wrote, or synth's dialogues.jsonl.")
+        Path, Argument(exists=True, help="Either file that reply wrote, or the folder or a file that synth wrote.")
     ],
     index: Annotated[int | None, Option(min=0, help="Which of synth's samples, counted from 0.")] = None,
     out: Annotated[Path | None, Option(dir_okay=False, help="The SVG picture. By default it goes beside FILE.")] = None,
@@ -26,7 +26,9 @@ def show(
     from bothways.show import files, picture
     from bothways.show.tokens import layout_of, table
 
-    out = out or file.with_name(f"{file.stem}{'' if index is None else f'-{index}'}.svg")
+    out = out or (file if file.stem else file.resolve()).with_name(
+        f"{file.stem or 'sample'}{'' if index is None else f'-{index}'}.svg"
+    )
     if out.suffix.lower() != ".svg":
         raise ValueError(f"{out}: the picture is SVG, so --out must end in .svg")
     scene = files.read(file, index)

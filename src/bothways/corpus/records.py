@@ -1,5 +1,6 @@
 """JSON records from users' files, with errors that name the place."""
 
+import codecs
 import json
 from collections.abc import Iterator
 from functools import cache
@@ -16,12 +17,16 @@ LABEL_NAMES = [label.name.lower() for label in LABELS]
 adapter = cache(TypeAdapter)
 
 
-def lines(path: Path) -> Iterator[tuple[int, bytes]]:
-    """Those that are not blank, counted from 1."""
+def lines(path: Path, offset: int = 0, first: int = 1) -> Iterator[tuple[int, int, bytes]]:
+    """Those that are not blank, each with its number and offset, from which a later reading may begin."""
     with path.open("rb") as file:
-        for number, line in enumerate(file, 1):
-            if line.removeprefix(b"\xef\xbb\xbf").strip():
-                yield number, line
+        file.seek(offset)
+        for number, line in enumerate(file, first):
+            if offset == 0 and line.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+                raise ValueError(f"{path}: JSON Lines must be saved as UTF-8, and this is UTF-16")
+            if content := line.removeprefix(codecs.BOM_UTF8).strip():
+                yield number, offset, content
+            offset += len(line)
 
 
 def parsed(place: str, content: bytes) -> dict[str, Any]:
@@ -36,7 +41,7 @@ def parsed(place: str, content: bytes) -> dict[str, Any]:
 
 def records(path: Path) -> Iterator[tuple[str, dict[str, Any]]]:
     """Each object of a JSONL file, with its place."""
-    for number, line in lines(path):
+    for number, _, line in lines(path):
         yield (place := f"{path}, line {number}"), parsed(place, line)
 
 
@@ -67,3 +72,9 @@ def dialogue_of(place: str, record: dict[str, Any]) -> Dialogue:
 def beside(path: Path, suffix: str) -> Path | None:
     names = [path] if path.suffix.lower() == suffix else map(path.with_suffix, (suffix, suffix.upper()))
     return next(filter(Path.is_file, names), None)
+
+
+def files_in(folder: Path) -> list[Path]:
+    """In order, with those of the folders below it, and none that is hidden."""
+    found = (path for path in folder.rglob("*") if path.is_file())
+    return sorted(path for path in found if not any(part.startswith(".") for part in path.relative_to(folder).parts))

@@ -19,17 +19,19 @@ import numpy as np
 
 from bothways.audio import as_float, as_int16
 from bothways.clock import EAR_RATE
-from bothways.corpus.records import adapter, checked, dialogue_of, parsed
+from bothways.corpus.records import adapter, checked, dialogue_of, files_in, parsed
 from bothways.corpus.sample import Sample, Speakers, Stereo
 from bothways.dialogue import Dialogue
 
 FORMAT = 1
 SUFFIX = ".shard"
+PLAN = "synth.json"
+"""Beside the shards that `synth` makes: its settings, and how many there will be."""
 SHARD_SAMPLES = 64
 MIXED_SHARDS = 32
 """A shuffle mixes the samples of this many shards at a time."""
 LARGEST_MEMBER = 1 << 28
-_HEADER = "shard.json"
+_HEADER, _REMARKS = "shard.json", "remarks.json"
 
 
 @dataclass(frozen=True)
@@ -47,11 +49,11 @@ def shard_path(folder: Path, index: int) -> Path:
 
 def shards_in(folder: Path) -> list[Path]:
     """Those in folders below it too, so that corpora are mixed by moving them together."""
-    return sorted(path for path in folder.rglob(f"*{SUFFIX}") if not path.name.startswith("."))
+    return [path for path in files_in(folder) if path.suffix.lower() == SUFFIX]
 
 
-def write_shard(path: Path, samples: Iterable[Sample]) -> None:
-    """It appears whole or not at all, and the same samples give the same bytes."""
+def write_shard(path: Path, samples: Iterable[Sample], remarks: Sequence[str] = ()) -> None:
+    """It appears whole or not at all. `remarks` on bad input are read last, so they may grow meanwhile."""
     partial, digest = path.with_name(f".{path.name}.{uuid.uuid4().hex}.partial"), hashlib.sha256()
     number, seconds, voiced = 0, 0.0, 0
     try:
@@ -59,7 +61,7 @@ def write_shard(path: Path, samples: Iterable[Sample]) -> None:
 
             def add(name: str, content: bytes) -> None:
                 shard.writestr(ZipInfo(name), content, ZIP_DEFLATED if name.endswith(".json") else ZIP_STORED)
-                digest.update(content)
+                digest.update(content * (name != _REMARKS))
 
             for sample in samples:
                 dialogue = adapter(Dialogue).dump_python(sample.dialogue)
@@ -69,6 +71,7 @@ def write_shard(path: Path, samples: Iterable[Sample]) -> None:
                     add(f"{number}.flac", _encoded(sample.audio))
                     voiced += 1
                 number, seconds = number + 1, seconds + sample.dialogue.seconds
+            add(_REMARKS, json.dumps(list(remarks)).encode())
             header = Header(number, seconds, voiced, digest.hexdigest())
             add(_HEADER, json.dumps({"format": FORMAT, **vars(header)}).encode())
         partial.replace(path)
@@ -108,6 +111,13 @@ class Corpus:
         for sample in self.samples(skip=index) if index >= 0 else ():
             return sample
         raise IndexError(index)
+
+    def remarks(self) -> Iterator[str]:
+        """What was left out when the shards were made, and why."""
+        for path in self._headers:
+            with _undamaged(path), ZipFile(path) as shard:
+                found = json.loads(_member(shard, _REMARKS)) if _REMARKS in shard.namelist() else []
+            yield from found
 
     def samples(
         self, *, seed: int | None = None, part: int = 0, parts: int = 1, skip: int = 0, audio: bool = True

@@ -16,7 +16,7 @@ from bothways.corpus.records import adapter
 from bothways.corpus.sample import ASSISTANT, USER, Sample, Speakers, Stereo
 from bothways.data.acoustics import Acoustics
 from bothways.data.corpus import Clip
-from bothways.data.script import Script
+from bothways.data.script import Exchange, Script, ToolUse
 from bothways.data.timing import Role, Timeline
 from bothways.dialogue import Dialogue, Reply, Speech, Word
 from bothways.layouts.sla import Layout, Settings
@@ -25,6 +25,8 @@ from bothways.layouts.vocabulary import Vocabulary
 LEVEL = 0.08
 """The root mean square of an utterance at 0 dB."""
 LONGEST_ECHO_S = 0.8
+NO_RESULT = ...
+"""The output of a call with which a script ends."""
 _FADE = np.linspace(0, 1, round(0.005 * EAR_RATE), dtype=np.float32)
 
 
@@ -43,7 +45,7 @@ class Voice:
 
 
 @cache
-def _layout() -> Layout:
+def default_layout() -> Layout:
     """It tells how many blocks a call takes to write."""
     return Layout(Vocabulary(bases.Base(Card().backbone, ("tokenizer.json",)).folder() / "tokenizer.json"), Settings())
 
@@ -92,9 +94,9 @@ class Take:
         if (voice.speed, voice.pitch) != (1, 1):
             said = said.varied(voice.speed, voice.pitch)
         sound = soxr.resample(said.sound, VOICE_RATE, EAR_RATE) * np.float32(LEVEL / (said.sound.std() + 1e-6))
-        pieces = np.split(sound, [round(word.start * EAR_RATE) for word in said.words])[1:]
-        pairs = zip(said.words, pieces, strict=True)
-        return [Voiced(word.text, 0, max(len(piece) / EAR_RATE, 0.01), piece) for word, piece in pairs]
+        pieces = np.split(sound, [round(start * EAR_RATE) for start in _starts(said, text)])[1:]
+        pairs = zip(text.split(), pieces, strict=True)
+        return [Voiced(word, 0, max(len(piece) / EAR_RATE, 0.01), piece) for word, piece in pairs]
 
     def sample(self, name: str, dialogue: Dialogue) -> Sample:
         plain = adapter(Dialogue).validate_python(adapter(Dialogue).dump_python(dialogue))
@@ -123,13 +125,32 @@ class Take:
 
 class _Timeline(Timeline):
     def __init__(self, take: Take, script: Script) -> None:
-        super().__init__(_layout(), take.rng)
+        super().__init__(default_layout(), take.rng)
         self._take, self._turns = take, {tuple(exchange.user.split()) for exchange in script.exchanges}
 
     def words(self, role: Role, texts: list[str]) -> list[Word]:
         """An opener such as "wait," is spoken by itself, so that the turn after it is one that was spoken before."""
         cut = next((i for i in range(len(texts)) if role == "user" and tuple(texts[i:]) in self._turns), 0)
         return [word for part in (texts[:cut], texts[cut:]) if part for word in self._take.words(role, " ".join(part))]
+
+    def _answer(self, exchange: Exchange, calls: list[ToolUse], due: float, overdue: float | None) -> float:
+        if calls or not exchange.calls:
+            return super()._answer(exchange, calls, due, overdue)
+        # Every call was made while the user spoke, so nothing is left to acknowledge.
+        if self._slow or not exchange.reply:
+            self._playing = None
+            return due
+        return super()._answer(exchange, calls, max(due, self._done), overdue)
+
+    def _result(self, use: ToolUse, t: float) -> None:
+        if use.output is not NO_RESULT:
+            super()._result(use, t)
+
+    def _report(self, exchange: Exchange) -> None:
+        if exchange.reply:
+            super()._report(exchange)
+        else:
+            self._free = max(self._free, self._written, self._done)
 
 
 class _PunctualTimeline(_Timeline):
@@ -142,6 +163,15 @@ class _PunctualTimeline(_Timeline):
     def _interrupt(self, reply: Reply, due: float, rightly: bool, least: float = 0.1, most: float = 0.9) -> None:
         if rightly:
             super()._interrupt(reply, due, rightly)
+
+
+def _starts(said: voices.Utterance, text: str) -> list[float]:
+    """Of every written word. One that the voice reads with the word before it, as in "7 pm", shares that one's time."""
+    places, written = [-1], text.split()
+    for word in said.words:
+        places.append(written.index(word.text.split()[0], places[-1] + 1))
+    times = [*(word.start for word in said.words), said.end]
+    return list(np.interp(range(len(written)), [*places[1:], len(written)], times))
 
 
 def _echo_delay(speech: Speech, replies: list[Reply]) -> float | None:

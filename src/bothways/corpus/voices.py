@@ -2,23 +2,30 @@
 
 import hashlib
 import io
+import re
+import shutil
+import subprocess
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cache
+from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import av
 import numpy as np
 import soxr
 from filelock import FileLock
 
-from bothways import compiled
-from bothways.audio import as_float, as_int16
-from bothways.clock import VOICE_RATE, Audio
+from bothways import bases, compiled
+from bothways.audio import as_float, as_int16, read_audio
+from bothways.clock import EAR_RATE, VOICE_RATE, Audio
 from bothways.dialogue import Word
 from bothways.voices.piper import PiperVoice, load_voice
+from bothways.voices.spoken import spoken_text
 from bothways.weights import write_atomically
 
 PIPER = ("en_US-john-medium", "en_US-ljspeech-medium", "en_GB-cori-high")
+FLITE = ("flite-slt", "flite-rms", "flite-awb", "flite-kal16")
 AUDIBLE = 0.01
 _FORMAT = 1
 """Raise this when the same text would sound different."""
@@ -66,9 +73,20 @@ class Utterance:
         return Utterance(sound, [Word(word.text, word.start * scale, word.end * scale) for word in self.words])
 
 
+def require(voice: str) -> None:
+    """Fail before a long run if a voice cannot be had."""
+    if voice in FLITE:
+        if not shutil.which("flite"):
+            raise ValueError(f"the voice {voice} needs the flite program, which is not installed")
+    elif re.fullmatch(r"en_\w+-\w+-\w+", voice):
+        bases.piper(voice).folder()
+    else:
+        raise ValueError(f"{voice!r} is neither an English Piper voice, like {PIPER[0]}, nor one of {', '.join(FLITE)}")
+
+
 def spoken(voice: str, text: str) -> Utterance:
     """Up to its last sound. The same text always sounds the same."""
-    sound, onsets = _piper(voice).speak(text)
+    sound, onsets = _flite(voice, text) if voice in FLITE else _piper(voice).speak(text)
     if not onsets or not (loud := np.flatnonzero(np.abs(sound) > AUDIBLE)).size:
         raise ValueError(f"nothing in {text[:80]!r} can be spoken")
     return _utterance(as_int16(sound[: loud[-1] + 1]), [word for word, _ in onsets], [start for _, start in onsets])
@@ -99,6 +117,20 @@ def _utterance(samples: np.ndarray, texts: list[str], starts: list[float]) -> Ut
 @cache
 def _piper(name: str) -> PiperVoice:
     return load_voice(name, compiled.session_options(1))
+
+
+def _flite(voice: str, text: str) -> tuple[Audio, list[tuple[str, float]]]:
+    """flite does not time its words, so they are aligned."""
+    from bothways.corpus.aligner import shared_aligner
+
+    with TemporaryDirectory() as scratch:
+        source, target = Path(scratch, "text.txt"), Path(scratch, "sound.wav")
+        source.write_text(spoken_text(text) + "\n", encoding="ascii")
+        command = ["flite", "-voice", voice.removeprefix("flite-"), "-f", str(source), "-o", str(target)]
+        subprocess.run(command, check=True, capture_output=True)
+        sound, words = read_audio(target), shared_aligner().align(read_audio(target, EAR_RATE), text)
+    first = words[0].start if words else 0
+    return sound[samples(first) :], [(word.text, word.start - first) for word in words]
 
 
 def _stretched(sound: Audio, tempo: float) -> Audio:

@@ -9,14 +9,14 @@ from typing import Any
 import numpy as np
 
 from bothways.clock import BLOCK_S, TICK_S, Audio
+from bothways.corpus.records import LABEL_NAMES
 from bothways.dialogue import Action, Dialogue, Note, Reply, Speech, Word
-from bothways.layouts.sla import LABELS, result_text
+from bothways.layouts.sla import result_text
 
 LETTER_S = 0.07
 """The pace assumed where events do not say when words began or ended."""
 NEW_REPLY_S = 1.5
 """Without labels, a word this long after the last one begins another reply."""
-LABEL_NAMES = [label.name.lower() for label in LABELS]
 
 
 @dataclass(frozen=True)
