@@ -8,39 +8,14 @@ from pathlib import Path
 from bothways.data.corpus import clips, records
 from bothways.data.script import Exchange
 from bothways.ears.whisper import plain
+from bothways.tools.words import words_of
 
 DOUBT = "... actually, I'm not sure."
 DOUBT_SHARE = 0.4
 EMPTY_WORDS = frozenset(
-    [
-        "the",
-        "a",
-        "an",
-        "is",
-        "are",
-        "was",
-        "were",
-        "of",
-        "in",
-        "on",
-        "at",
-        "by",
-        "to",
-        "for",
-        "from",
-        "with",
-        "as",
-        "and",
-        "that",
-        "it",
-        "has",
-        "have",
-        "had",
-        "been",
-        "first",
-        "called",
-        "known",
-    ]
+    words_of(
+        "the a an is are was were of in on at by to for from with as and that it has have had been first called known"
+    )
 )
 LISTENING = (
     "I see. Tell me more about that.",
@@ -66,6 +41,16 @@ CANNOT = {
 NO_ORDERS = "That sounds good, but I can't take orders, sorry."
 ABOUT_ITSELF = re.compile(r"\b(I|I'\w+|my|me|we|we'\w+|our|too|user\w*)\b|[^\w .,'!?-]", re.IGNORECASE)
 """A reply that matches may claim a life, or hold markup."""
+
+
+def broken_off(question: str, reply: str) -> tuple[str, str, int] | None:
+    """A reply's first sentence; the same, broken off at its first new fact; and how many words come before that."""
+    words = re.split(r"(?<=[a-z0-9]{2}[.!]) ", reply)[0].split()
+    known = {word[:4] for word in plain(question).split()}
+    is_old = [all(p in EMPTY_WORDS or p[:4] in known for p in plain(word).split()) for word in words]
+    if ABOUT_ITSELF.search(reply) or not 2 <= (stem := [*is_old, False].index(False)) < len(words) < 22:
+        return None
+    return " ".join(words), " ".join(words[:stem]).rstrip(",") + DOUBT, stem
 
 
 class Borrowed:
@@ -102,17 +87,11 @@ class Borrowed:
     @cached_property
     def questions(self) -> list[tuple[str, str, str | None]]:
         """Trivia, the first sentence of the base model's own answer, and that broken off unless known to be right."""
-        found = []
-        for row, user, reply in self._replies:
-            if "has_answer" not in row or ABOUT_ITSELF.search(reply):
-                continue
-            words = re.split(r"(?<=[a-z0-9]{2}[.!]) ", reply)[0].split()
-            known = {word[:4] for word in plain(user).split()}
-            is_old = [all(p in EMPTY_WORDS or p[:4] in known for p in plain(word).split()) for word in words]
-            if 2 <= (stem := [*is_old, False].index(False)) < len(words) < 22:
-                doubted = " ".join(words[:stem]).rstrip(",") + DOUBT
-                found.append((user, " ".join(words), None if row["has_answer"] else doubted))
-        return found
+        return [
+            (user, found[0], None if row["has_answer"] else found[1])
+            for row, user, reply in self._replies
+            if "has_answer" in row and (found := broken_off(user, reply))
+        ]
 
     def trivia(self, rng: random.Random) -> Exchange:
         """Some answers break off at their first new fact. The model then goes on only where it finds one likelier."""

@@ -100,7 +100,7 @@ def assemble(family: Family, arguments: dict[str, Argument], form: str, rng: ran
         "properties": {argument.name: argument.schema for argument in arguments.values()},
         "required": [argument.name for argument in arguments.values() if argument.required],
     }
-    name = _tool_name(expand(family["name"].replace("@", thing), rng), family["topic"], form)
+    name = _tool_name(expand(family["name"].replace("@", thing), rng), family.get("server", family["topic"]), form)
     about = expand(family["about"].replace("@", thing), rng) if rng.random() < 0.82 else ""
     return Variant(family, Tool(name, about, parameters), arguments, thing)
 
@@ -113,7 +113,7 @@ def variant(family: Family, form: str, rng: random.Random, thing: str = "") -> V
             continue
         always = all(f"{{{names[0]}}}" in template for template in lines(family.get("say", "")))
         required = not optional or (always and rng.random() < 0.1)
-        name = identifier(rng.choice(names).replace("@", thing), form)
+        name = identifier(rng.choice(names[family.get("slots_are_not_names", 0) :]).replace("@", thing), form)
         arguments[names[0]] = Argument(name, required, _schema(kind, rng), kind)
     return assemble(family, arguments, form, rng, thing)
 

@@ -2,11 +2,14 @@
 
 import random
 import re
+from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from itertools import combinations
 from pathlib import Path
 
+from bothways.data.composed import TOPIC, Words, composed
+from bothways.data.corpus import records
 from bothways.data.families import (
     Family,
     Request,
@@ -30,12 +33,15 @@ RESERVED = re.compile(
     re.I,
 )
 """Domains that no script mentions, so that the benchmark's tools are strangers."""
-LABELLED_SHARE = 0.46
+LABELLED_SHARE = 0.33
 """Of the single requests that are met or refused."""
-LONGEST_BYSTANDER = 110
+COMPOSED_SHARE = 0.45
+"""Of the others."""
+LONGEST_BYSTANDER = 130
 """Characters in the signature of a tool that is on offer but not used."""
 _STATEMENT = re.compile(r"(^|, )(my|the|that's|we're|today|I'm (?!looking)|I (?!want|need|would))\b", re.I)
 """A request that is one only if its tool is on offer."""
+_ASKS = re.compile(r"wh|how|is |are |do |does |did |has |have |.*\b(tell me|know|check)\b", re.I)
 
 
 @dataclass(frozen=True)
@@ -50,14 +56,18 @@ _Kind = Callable[[str, random.Random], _Episode]
 
 
 class ForeignTools:
-    def __init__(self, corpus: Path | None) -> None:
+    def __init__(self, corpus: Path | None, vocabulary: Words | None = None) -> None:
         """With a `corpus`, about a third of the requests are people's own, from its train splits."""
         self._families = families(*(f"foreign_tools{part}" for part in ("", "_work", "_things", "_life", "_orders")))
         self._weights = [family.get("weight", 1) for family in self._families]
-        self._labelled = Labelled(corpus)
+        self._labelled, self._vocabulary = Labelled(corpus), vocabulary or Words(())
+        self._intents = defaultdict(list)
+        for row in records(corpus, "clinc150", "train"):
+            self._intents[row["intent"]].append(row["text"])
 
     def script(self, rng: random.Random) -> Script:
-        shares = {self._plain: 66, self._incomplete: 8, self._unmet: 10, self._talk: 4, self._two: 8, self._chain: 4}
+        shares = {self._plain: 52, self._incomplete: 14, self._unmet: 19, self._talk: 3, self._two: 8, self._chain: 4}
+        shares[self._intent] = 9 * bool(self._intents)
         return self._script(rng.choices(list(shares), list(shares.values()), k=1 + (rng.random() < 0.25)), rng)
 
     def aside(self, rng: random.Random) -> Script:
@@ -65,7 +75,7 @@ class ForeignTools:
         return self._script([self._unmet if rng.random() < 0.45 else self._plain], rng)
 
     def _script(self, kinds: list[_Kind], rng: random.Random) -> Script:
-        form, count = name_form(rng), rng.choices(range(1, 7), (32, 32, 21, 8, 4, 3))[0]
+        form, count = name_form(rng), rng.choices(range(1, 7), (22, 28, 24, 13, 8, 5))[0]
         while True:
             episodes = [kind(form, rng) for kind in kinds]
             offered = [tool for episode in episodes for tool in episode.offered]
@@ -73,7 +83,7 @@ class ForeignTools:
             if not _fit(offered, unmet):
                 continue
             while len(offered) < count:
-                near = rng.choice(offered + unmet) if rng.random() < 0.5 else None
+                near = rng.choice(unmet * 3 + offered) if offered + unmet and rng.random() < 0.7 else None
                 new = self._sibling(near, form, rng) if near else self._any(form, rng)
                 if len(new.tool.signature) <= LONGEST_BYSTANDER and _fit([*offered, new], unmet):
                     offered.append(new)
@@ -84,11 +94,15 @@ class ForeignTools:
                 return script
 
     def _any(self, form: str, rng: random.Random) -> Variant:
+        if rng.random() < COMPOSED_SHARE:
+            return variant(composed(self._vocabulary, rng), form, rng)
         return variant(rng.choices(self._families, self._weights)[0], form, rng)
 
     def _sibling(self, tool: Variant, form: str, rng: random.Random) -> Variant:
         """A tool that is easily taken for this one."""
         topic = tool.family["topic"]
+        if topic == TOPIC:
+            return variant(composed(self._vocabulary, rng, tool.family), form, rng)
         if "needs" in tool.family:
             return self._labelled.request(form, rng, topic).variant
         family = rng.choice([family for family in self._families if family["topic"] == topic] or self._families)
@@ -122,6 +136,21 @@ class ForeignTools:
         while (made := self._spoken(form, rng)).variant.family.get("known") or _STATEMENT.search(made.text):
             pass
         return _Episode((Exchange(made.text, REFUSAL),), (), made.variant)
+
+    def _intent(self, form: str, rng: random.Random) -> _Episode:
+        """People's own words for one of several tools of a domain, which may be the one that is missing."""
+        topic, entries = rng.choice(list(load("intents").items()))
+        chosen = [line.split(" > ") for line in rng.sample(lines(entries), rng.randint(2, 5))]
+        wanted, *others = (
+            variant({"topic": topic, "name": name, "about": about}, form, rng) for _, name, about in chosen
+        )
+        text = capitalized(rng.choice(self._intents[chosen[0][0]]))
+        if rng.random() < 0.35 and not _STATEMENT.search(text):
+            return _Episode((Exchange(text, REFUSAL),), tuple(others), wanted)
+        use = ToolUse(wanted.plan, wanted.tool.name, {}, True, found := f"{capitalized(expand('<finding>', rng))}.")
+        asks = bool(_ASKS.match(text))
+        exchange = Exchange(text, found, (use,), True) if asks else Exchange(text, DONE, (replace(use, output=True),))
+        return _Episode((exchange,), (wanted, *others))
 
     def _talk(self, form: str, rng: random.Random) -> _Episode:
         if rng.random() < 0.2:
@@ -186,6 +215,8 @@ def _fit(offered: list[Variant], unmet: list[Variant]) -> bool:
 
 
 def _rivals(one: Variant, two: Variant) -> bool:
+    if "key" in one.family and one.family["key"] == two.family.get("key"):
+        return True
     if one.family is two.family:
         return one.thing in two.thing or two.thing in one.thing or one.plan == two.plan or "alike" in one.family
     return one.plan == two.plan or _overlaps(one.family, two.family) or _overlaps(two.family, one.family)

@@ -1,13 +1,16 @@
 """What the default model is taught to talk about, and how often."""
 
 import random
+import re
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
 from bothways.data import written
 from bothways.data.borrowed import LISTENING, Borrowed
+from bothways.data.briefs import brief
 from bothways.data.commands import command_script, several_request, side_request
+from bothways.data.composed import Words
 from bothways.data.delegation import delegated
 from bothways.data.foreign_tools import ForeignTools
 from bothways.data.hearing import Confusions
@@ -30,10 +33,11 @@ GREET = (
     *("Greet the user.", "Say hello.", "Greet the caller and offer your help.", "Introduce yourself briefly."),
     *("Start the conversation with a greeting.", "Please greet the user warmly and ask how you can help."),
 )
-ALONE = ("foreign", "instructed", "recall", "barge-ins", "back end")
+ALONE = ("foreign", "instructed", "recall", "briefs", "barge-ins", "back end")
 """Sources that set up their own call."""
 NEWS = "(Your timer is done.|This is your alarm. It's <clock>.|Here's your reminder: <task>.)"
-STATEMENT_SHARE = 0.15
+LONG_CALLS = 0.03
+STATEMENT_SHARE = 0.12
 """Of drills. Talk that asks for nothing must be answered as promptly as a request."""
 GREETINGS = ("Hello! How can I help you?", "Hi there! What can I do for you?")
 INSTRUCTIONS = (
@@ -47,9 +51,13 @@ LOOSE_ENDS = frozenset({"the", "a", "to", "of", "and", "my", "in", "for", "with"
 
 
 class Mixture:
-    def __init__(self, corpus: Path | None, traces: Sequence[Trace] = ()) -> None:
+    def __init__(
+        self, corpus: Path | None, traces: Sequence[Trace] = (), answers: Sequence[tuple[str, str]] = ()
+    ) -> None:
+        """`answers` are the base model's own, to use in place of the corpus's."""
         borrowed = Borrowed(corpus)
-        self._foreign = ForeignTools(corpus)
+        self._vocabulary = Words(borrowed.sentences + [exchange.reply for exchange in borrowed.stories + borrowed.chat])
+        self._foreign = ForeignTools(corpus, self._vocabulary)
         self.confusions = Confusions(written.words().union(*(plain(s).split() for s in borrowed.sentences[:8000])))
         self.sentences = borrowed.sentences
         files = {"smalltalk": 10, "facts": 8, "conversations": 4, "long": 0.5, "unknown": 0.8, "instructed": 1}
@@ -57,8 +65,8 @@ class Mixture:
             name: (share, lambda rng, name=name: written.written_script(name, rng))  # type: ignore[misc]
             for name, share in files.items()
         }
-        self._sources |= {"commands": (34, command_script), "foreign": (44, self._own_tools)}
-        self._sources["recall"] = 2, recall_script
+        self._sources |= {"commands": (34, command_script), "foreign": (56, self._own_tools)}
+        self._sources |= {"recall": (1.5, recall_script), "briefs": (7, self._brief)}
         self._sources |= {"barge-ins": (12, self._barge_in), "back end": (12, self._with_backend)}
         self._one("wishes", 1, wish)
         self._one("numbers", 1, dictation)
@@ -68,7 +76,9 @@ class Mixture:
         for name, share in {"chat": 4, "stories": 0.4, "impossible": 3}.items():
             if exchanges := getattr(borrowed, name):
                 self._one(name, share, lambda rng, exchanges=exchanges: rng.choice(exchanges))  # type: ignore[misc]
-        if borrowed.questions:
+        if answers:
+            self._one("trivia", 18, lambda rng: Exchange(*rng.choice(answers)))
+        elif borrowed.questions:
             self._one("trivia", 18, borrowed.trivia)
         if borrowed.sentences:
             self._one("remarks", 4, borrowed.remark)
@@ -85,10 +95,10 @@ class Mixture:
 
     def script(self, rng: random.Random) -> Script:
         """One call: a few scripts on end, so that the topic changes as it does in life."""
-        if (first := self._draw(rng, lambda _: True)).backend:
+        if (first := self._draw(rng, lambda _: True)).backend or first.instructions:
             return first
-        exchanges = list(first.exchanges)
-        for _ in range(rng.choice([0, 0, 1, 1, 2] if not first.tools else [0, 0, 0, 1])):
+        exchanges, more = list(first.exchanges), [0, 0, 0, 1] if first.tools else [0, 0, 1, 1, 2]
+        for _ in range(rng.randint(4, 10) if rng.random() < LONG_CALLS else rng.choice(more)):
             if len(exchanges[-1].reply) > 120 and not first.tools and rng.random() < 0.45:
                 exchanges.append(side_request(rng))
             elif first.tools:
@@ -99,7 +109,7 @@ class Mixture:
         exchanges = [replace(e, channel="typed") if _typable(e) and rng.random() < 0.04 else e for e in exchanges]
         if rng.random() < 0.03:
             exchanges.insert(0, Exchange(rng.choice(GREET), rng.choice(GREETINGS), channel="prompt"))
-        instructions = first.instructions or (rng.choice(INSTRUCTIONS) if rng.random() < 0.04 else "")
+        instructions = rng.choice(INSTRUCTIONS) if rng.random() < 0.04 else ""
         return Script(tuple(exchanges), instructions, first.tools)
 
     def drill(self, rng: random.Random) -> list[Script]:
@@ -109,14 +119,14 @@ class Mixture:
             names = [name for name in self._sources if name in statements]
             return [Script(self._sources[rng.choice(names)][1](rng).exchanges[:1], room="quiet") for _ in range(5)]
         kind = rng.random()
-        if kind < 0.34:
+        if kind < 0.28:
             requests = [several_request(rng) if rng.random() < 0.25 else side_request(rng) for _ in range(4)]
             near = [e for _ in range(2) if not (e := command_script(rng).exchanges[0]).calls]
             return [Script((exchange,)) for exchange in (*requests, *near)]
-        if kind < 0.38:
+        if kind < 0.32:
             return [replace(script, exchanges=script.exchanges[:1]) for script in map(self._with_backend, [rng] * 5)]
         if kind < 0.48:
-            return [replace(script, exchanges=script.exchanges[:1]) for script in map(self._own_tools, [rng] * 2)]
+            return [replace(script, exchanges=script.exchanges[:1]) for script in map(self._own_tools, [rng] * 3)]
         if kind < 0.58:
             others = ("smalltalk", "chat", "remarks", "commands")
             rooms: list[Room] = ["company", "company", "company", "television"]
@@ -126,6 +136,15 @@ class Mixture:
         room: Room = rng.choice(["company", "company", "company", "television", "quiet"])
         scripts += [Script((long,), room=room), Script((long,), hushed=True)][: rng.choice([1, 1, 2])]
         return rng.sample(scripts, len(scripts))
+
+    def _brief(self, rng: random.Random) -> Script:
+        """Instructions to answer from, beside the home's tools, the application's or none."""
+        script, kind = brief(self._vocabulary, self.sentences, rng), rng.random()
+        other = self._foreign.aside(rng) if kind < 0.25 else Script((), tools=(NO_TOOLS,) * (kind < 0.6))
+        usual = self._draw(rng, (*CHAT, *(() if other.tools else ("commands",))).__contains__).exchanges
+        exchanges, at = list(script.exchanges), rng.randrange(3)
+        exchanges[at:at] = other.exchanges or (() if re.search("(?i)name|bothways", repr(usual)) else usual)
+        return Script(tuple(exchanges), script.instructions, other.tools)
 
     def _long(self, rng: random.Random) -> Exchange:
         return self._draw(rng, ("long", "stories").__contains__).exchanges[0]

@@ -9,10 +9,12 @@ import shutil
 import time
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
+from itertools import count, takewhile
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import torch
 from tqdm import tqdm
 
 from bothways import bases, compiled
@@ -25,29 +27,33 @@ from bothways.data.hearing import SimulatedEar
 from bothways.data.mixture import Mixture
 from bothways.data.timing import timed
 from bothways.data.traces import trace
+from bothways.data.voiced import voice_requests
 from bothways.dialogue import Trace
 from bothways.ears.reader import Reader
 from bothways.ears.whisper import Ear
 from bothways.layouts.sla import Layout, Settings
 from bothways.layouts.vocabulary import Vocabulary
-from bothways.train import backbone, ear, ending, preference, voicing
+from bothways.train import answers, backbone, ear, ending, preference, voicing
 from bothways.train.drills import drill
 from bothways.train.lessons import Lesson, lessons
-from bothways.train.loop import Budget
+from bothways.train.loop import Budget, device
 from bothways.voices.piper import load_voice
 from bothways.weights import load_adapter, write_atomically
 
 SPEECH = {
-    "mini-librispeech": 0.42,
-    "speechocean762": 0.25,
-    "kathleen": 0.08,
-    "an4": 0.08,
-    "asterisk-prompts": 0.07,
-    "picovoice-wake-words": 0.05,
-    "fsdd": 0.05,
+    "mini-librispeech": 0.3,
+    "speechocean762": 0.16,
+    "kathleen": 0.06,
+    "an4": 0.05,
+    "asterisk-prompts": 0.04,
+    "picovoice-wake-words": 0.02,
+    "fsdd": 0.02,
 }
-"""The share of the ear's crops that comes from each set."""
-TIME = {"teacher": 0.07, "ear": 0.1, "voicing": 0.03, "ending": 0.02, "traces": 0.02, "backbone": 0.76}
+"""The share of the ear's crops that comes from each set. The rest are requests in synthetic voices."""
+TEACHERS = {"openai/whisper-base.en": "openai/whisper-small.en"}
+"""On a GPU the ear learns from a larger Whisper with the same tokens. Otherwise it learns from itself."""
+TIME = {"teacher": 0.07, "ear": 0.1, "voicing": 0.03, "ending": 0.02, "traces": 0.02}
+TIME |= {"requests": 0.04, "answers": 0.02, "backbone": 0.7}
 """The share of the budget that goes to each stage."""
 DRAFT_DIALOGUES = 6000
 DRILL_SHARE = 0.5
@@ -75,6 +81,8 @@ class Recipe:
 
     def run(self) -> None:
         self.work.mkdir(parents=True, exist_ok=True)
+        # cuDNN plans afresh for each shape, and few windows or answers have the same.
+        torch.backends.cuda.enable_cudnn_sdp(False)
         stages = {"ear": self._ear, "voicing": self._voicing, "ending": self._ending, "backbone": self._backbone}
         for name, stage in stages.items():
             if not (file := self.out / f"{name}.safetensors").exists():
@@ -90,7 +98,10 @@ class Recipe:
         return Budget(self._budget.seconds * share, self._budget.steps)
 
     def _ear(self, file: Path) -> None:
-        crops = ear.label(self.whisper, self.speech, self.work / "teacher", self.budget("teacher"))
+        larger = TEACHERS.get(self.card.ear) if device().type == "cuda" else None
+        teacher = bases.transformer(larger or self.card.ear).folder()
+        speech = [*self.speech, (1 - sum(SPEECH.values()), self.requests())]
+        crops = ear.label(teacher, speech, self.work / "teacher", self.budget("teacher"))
         ear.distil(self.whisper, crops, self.acoustics, self.budget("ear"), self.work, file)
 
     def _voicing(self, file: Path) -> None:
@@ -116,7 +127,7 @@ class Recipe:
         return Reader(compiled.ear(self.whisper, self.out / "ear.safetensors"), compiled.session_options())
 
     def _backbone(self, file: Path) -> None:
-        mixture, layout = Mixture(self.corpus, self.traces()), self.layout
+        mixture, layout = Mixture(self.corpus, self.traces(), self.answers()), self.layout
 
         def dialogue(rng: random.Random) -> Iterator[Lesson]:
             if rng.random() < DRILL_SHARE:
@@ -128,8 +139,8 @@ class Recipe:
             drawn = timed(varied, mixture.script(rng), rng, mixture.sentences)
             return lessons(varied, drawn, SimulatedEar(drawn, mixture.confusions, rng), rng)
 
-        count = DRAFT_DIALOGUES if self._budget.steps is None else min(DRAFT_DIALOGUES, 50 * self._budget.steps)
-        np.save(self.out / "drafts.npy", _usual_tokens(layout, mixture, count))
+        drafted = DRAFT_DIALOGUES if self._budget.steps is None else min(DRAFT_DIALOGUES, 50 * self._budget.steps)
+        np.save(self.out / "drafts.npy", _usual_tokens(layout, mixture, drafted))
         start = self.start / file.name if self.start else None
         self._fit(dialogue, file, start)
 
@@ -138,17 +149,32 @@ class Recipe:
             self.language, self.layout.vocabulary, dialogue, self.budget("backbone"), self.work, file, start, **options
         )
 
+    def requests(self) -> list[Clip]:
+        if not ((folder := self.work / "speech" / "requests") / "manifest.jsonl").exists():
+            voice_requests(Mixture(self.corpus), self.card.voice, folder, self._steps("requests"))
+        return clips(self.work, "requests")
+
+    def _steps(self, stage: str) -> Iterator[int]:
+        budget, began = self.budget(stage), time.monotonic()
+        within = takewhile(lambda step: step < 4 or budget.spent(step, time.monotonic() - began) < 1, count())
+        return iter(tqdm(within, stage))
+
+    def answers(self) -> list[tuple[str, str]]:
+        if device().type != "cuda":
+            return []
+        if not (file := self.work / "answers.json").exists():
+            found = answers.own_answers(self.language, self.corpus, self.budget("answers"))
+            write_atomically(file, json.dumps(found).encode())
+        return [(question, reply) for question, reply in json.loads(file.read_bytes())]
+
     def traces(self) -> list[Trace]:
         if not (file := self.work / "traces.json").exists():
             reader = self._reader()
-            weights, budget = load_adapter(self.out / "voicing.safetensors"), self.budget("traces")
+            weights = load_adapter(self.out / "voicing.safetensors")
             short: list[Clip] = [c for _, found in self.speech[:4] for c in found if 1.5 < c.seconds < 7]
             random.Random(0).shuffle(short)
-            began, found = time.monotonic(), []
-            for step, clip in enumerate(tqdm(short, "traces", total=0)):
-                if budget.spent(step, time.monotonic() - began) >= 1:
-                    break
-                found.append(trace(Ear(reader, weights), clip, self.acoustics))
+            drawn = zip(short, self._steps("traces"), strict=False)
+            found = [trace(Ear(reader, weights), clip, self.acoustics) for clip, _ in drawn]
             write_atomically(file, json.dumps([each for each in found if each]).encode())
         stored: list[Trace] = json.loads(file.read_bytes())
         return stored

@@ -1,7 +1,7 @@
-"""Teach Whisper to read short, unpadded windows, by distilling from itself padded to 30 s.
+"""Teach Whisper to read short, unpadded windows, by distilling from a Whisper that hears them padded to 30 s.
 
-The teacher hears each crop clean and once. The student hears it many times, in other rooms and noise, and also learns
-that noise alone has no words.
+The teacher hears each crop clean and once. The student hears it many times, at other speeds, in other rooms and noise,
+and also learns that noise alone has no words.
 """
 
 import time
@@ -9,8 +9,10 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import soxr
 import torch
-from safetensors.torch import load_file, save
+from safetensors.numpy import load_file, save
+from tokenizers import Tokenizer
 from torch import Tensor, nn
 from tqdm import tqdm
 from transformers import WhisperForConditionalGeneration
@@ -18,32 +20,40 @@ from transformers import WhisperForConditionalGeneration
 from bothways.clock import EAR_RATE, EAR_TICK, Audio
 from bothways.data.acoustics import Acoustics, voiced_ticks
 from bothways.data.corpus import Clip
-from bothways.ears.mel import FLOOR, HOP, TAIL, log_mel, whisper_input
-from bothways.ears.reader import END, PROMPT
+from bothways.ears.mel import FLOOR, HOP, TAIL, Mel, log_mel, whisper_input
+from bothways.ears.reader import prompt_and_end
 from bothways.train import lora
+from bothways.train.batches import Arrays, ahead, workers
 from bothways.train.loop import Budget, Losses, device, fit, precision
 from bothways.weights import write_atomically
 
-SHARD = 16
+RANK = 32
 TOP = 24
 """How many of the teacher's likeliest tokens are kept for each position."""
-Crop = dict[str, Tensor]
+PADDED_FRAMES = 3000
+Crop = dict[str, np.ndarray]
+
+
+def _scale() -> int:
+    """How many times as much goes into one batch."""
+    return 10 if torch.cuda.is_available() else 1
 
 
 class Whisper(nn.Module):
     def __init__(self, base: Path) -> None:
         super().__init__()
-        self.model = WhisperForConditionalGeneration.from_pretrained(base, dtype=precision()).model.eval()
-        self.model.requires_grad_(False)
+        whole = WhisperForConditionalGeneration.from_pretrained(base, dtype=precision())
+        self.model = whole.model.eval().requires_grad_(False)
+        self.prompt, self.end = prompt_and_end(Tokenizer.from_file(str(base / "tokenizer.json")))
+        self.banned = [token for token in whole.generation_config.suppress_tokens if token < self.end]
         self.tail = nn.Parameter(torch.zeros(TAIL, self.model.config.d_model))
 
-    def encode(self, sounds: list[Audio], padded: bool) -> Tensor:
-        """Sounds of one length, or of any lengths when `padded` to 30 s."""
+    def encode(self, mels: list[Mel], padded: bool) -> Tensor:
+        """Windows of one length, or of any lengths when `padded` to 30 s."""
         encoder = self.model.encoder
-        mels = [torch.from_numpy(whisper_input(log_mel(sound))).T for sound in sounds]
-        frames = 3000 if padded else mels[0].shape[1] + 2 * TAIL
-        x = torch.stack([nn.functional.pad(mel, (0, frames - mel.shape[1]), value=FLOOR) for mel in mels])
-        x = x.to(device(), precision())
+        frames = PADDED_FRAMES if padded else len(mels[0]) + 2 * TAIL
+        x = nn.utils.rnn.pad_sequence([*map(torch.from_numpy, mels)], batch_first=True, padding_value=FLOOR)
+        x = nn.functional.pad(x.to(device()).to(precision()).mT, (0, frames - x.shape[1]), value=FLOOR)
         x = nn.functional.gelu(encoder.conv2(nn.functional.gelu(encoder.conv1(x)))).transpose(1, 2)
         x = x + encoder.embed_positions.weight[: frames // 2]
         if not padded:
@@ -54,101 +64,124 @@ class Whisper(nn.Module):
         return states
 
     def logits(self, hidden: Tensor) -> Tensor:
-        return nn.functional.linear(hidden, self.model.decoder.embed_tokens.weight[: END + 1]).float()
+        logits = nn.functional.linear(hidden, self.model.decoder.embed_tokens.weight)[..., : self.end + 1].float()
+        return logits.index_fill(-1, torch.tensor(self.banned, device=device()), -1e4)
 
     @torch.no_grad()
-    def transcribe(self, sounds: list[Audio], most: int = 48) -> list[Crop | None]:
+    def transcribe(self, mels: list[Mel], most: int = 40) -> list[Crop | None]:
         """Greedy, padded readings with the likeliest tokens at each step; None where one does not end."""
-        states = torch.cat([self.encode([sound], padded=True) for sound in sounds])
-        fed, cache = torch.tensor([PROMPT] * len(sounds), device=device()), None
+        states = torch.cat([self.encode(mels[i : i + 2 * _scale()], True) for i in range(0, len(mels), 2 * _scale())])
+        fed, cache = torch.tensor([self.prompt] * len(mels), device=device()), None
         tops: list[Any] = []
-        ended = torch.zeros(len(sounds), dtype=torch.bool, device=device())
-        while len(tops) < most and not ended.all():
+        ended = torch.zeros(len(mels), dtype=torch.bool, device=device())
+        while len(tops) < most and ended.float().mean() < 0.98:
             out = self.model.decoder(fed, encoder_hidden_states=states, past_key_values=cache, use_cache=True)
             tops.append(self.logits(out.last_hidden_state[:, -1]).softmax(-1).topk(TOP))
             fed, cache = tops[-1].indices[:, :1], out.past_key_values
-            ended |= fed[:, 0] == END
-        chances, tokens = (torch.stack(part, 1).cpu() for part in zip(*tops, strict=True))
-        lengths = (tokens[..., 0] == END).int().argmax(1) + 1
+            ended |= fed[:, 0] == self.end
+        chances, tokens = (torch.stack(part, 1).cpu().numpy() for part in zip(*tops, strict=True))
+        lengths = (tokens[..., 0] == self.end).argmax(1) + 1
         return [
-            {"tokens": tokens[i, :n].clone(), "chances": chances[i, :n].clone()} if ended[i] else None
-            for i, n in enumerate(lengths.tolist())
+            {"tokens": tokens[i, :n], "chances": chances[i, :n]} if has_ended else None
+            for i, (n, has_ended) in enumerate(zip(lengths, ended.tolist(), strict=True))
         ]
 
 
-def _crop(clip: Clip, rng: np.random.Generator) -> Audio:
+def _window(sound: Audio) -> Mel:
+    return whisper_input(log_mel(sound)).astype(np.float16)
+
+
+def _crop(sound: Audio, rng: np.random.Generator) -> Audio:
     """A window as the streaming ear cuts it: from just before a sound, to the end of speech or to any moment."""
-    sound = clip.load()
     voiced = voiced_ticks(sound)
     spoken = np.flatnonzero(voiced)
     if not len(spoken):
         return sound[: 9 * EAR_RATE]
     onsets = spoken[~np.roll(voiced, 1)[spoken] | (spoken == spoken[0])]
-    start = max(0, (rng.choice(onsets) if rng.random() < 0.3 else onsets[0]) - 4)
-    ticks = rng.integers(12, 225) if rng.random() < 0.6 else 225
+    start = max(0, (rng.choice(onsets) if rng.random() < min(0.8, len(voiced) / 400) else onsets[0]) - 4)
+    ticks = rng.integers(12, min(225, max(len(voiced), 50))) if rng.random() < 0.5 else 225
     return sound[start * EAR_TICK : min(start + ticks, spoken[-1] + 5) * EAR_TICK]
 
 
 def label(base: Path, speech: list[tuple[float, list[Clip]]], folder: Path, budget: Budget) -> list[Crop]:
     """The teacher's readings of random crops, kept in shards so that none is computed twice."""
     folder.mkdir(parents=True, exist_ok=True)
-    teacher = Whisper(base).to(device())
-    shares = np.array([share for share, _ in speech])
+    teacher, size = Whisper(base).to(device()), 16 * _scale()
     shards = [load_file(path) for path in sorted(folder.glob("*.safetensors"))]
+
+    def crops(number: int) -> tuple[list[Audio], list[Mel]]:
+        rng, sounds = np.random.default_rng(number), list[Audio]()
+        while len(sounds) < size:
+            # A long clip gives several crops, so its set is drawn that much less often.
+            shares = np.array([share / (1 + clips[0].seconds // 5) for share, clips in speech])
+            clips = speech[rng.choice(len(speech), p=shares / shares.sum())][1]
+            sound = clips[rng.integers(len(clips))].load()
+            sounds += [_crop(sound, rng) for _ in range(1 + len(sound) // (5 * EAR_RATE))]
+        return [sound.astype(np.float16) for sound in sounds[:size]], list(map(_window, sounds[:size]))
+
+    batch = ahead(crops, workers())
     with tqdm(desc="teacher", unit=" shards", initial=len(shards)) as bar:
-        while budget.spent(len(shards), sum(float(shard["seconds"]) for shard in shards)) < 1:
-            began, rng = time.monotonic(), np.random.default_rng(len(shards))
-            sets = [speech[i][1] for i in rng.choice(len(speech), SHARD, p=shares / shares.sum())]
-            sounds = [_crop(clips[rng.integers(len(clips))], rng) for clips in sets]
+        while budget.spent(len(shards), sum(shard["seconds"].item() for shard in shards)) < 1:
+            began, (sounds, mels) = time.monotonic(), batch(len(shards))
             shard: Crop = {}
-            for i, (sound, crop) in enumerate(zip(sounds, teacher.transcribe(sounds), strict=True)):
+            for i, (sound, crop) in enumerate(zip(sounds, teacher.transcribe(mels), strict=True)):
                 if crop and len(crop["tokens"]) < 5 + 6 * len(sound) / EAR_RATE:
-                    crop["sound"] = torch.from_numpy(sound).half()
-                    shard |= {f"{i}.{name}": tensor for name, tensor in crop.items()}
-            shards.append(shard | {"seconds": torch.tensor(time.monotonic() - began)})
+                    shard |= {f"{i}.{name}": array for name, array in (crop | {"sound": sound}).items()}
+            shards.append(shard | {"seconds": np.array(time.monotonic() - began)})
             write_atomically(folder / f"{len(shards):06}.safetensors", save(shards[-1]))
             bar.update()
     names = ("sound", "tokens", "chances")
-    return [{n: s[f"{i}.{n}"] for n in names} for s in shards for i in range(SHARD) if f"{i}.sound" in s]
+    return [{n: s[f"{i}.{n}"] for n in names} for s in shards for i in range(size) if f"{i}.sound" in s]
+
+
+def _group(
+    crops: list[Crop], acoustics: Acoustics, prompt: list[int], end: int, scale: int
+) -> tuple[list[Mel], Arrays]:
+    """Some of `crops`, which are sorted by length, all of about one length; and a few noises."""
+    rng = acoustics.rng
+    centre, reach = rng.integers(len(crops)), max(25, len(crops) // 50)
+    count = int(np.clip(18 * EAR_RATE // len(crops[centre]["sound"]), 2, 7)) * scale
+    chosen = [crops[i] for i in rng.integers(max(0, centre - reach), min(len(crops), centre + reach), count)]
+    sounds = [crop["sound"].astype(np.float32) for crop in chosen]
+    sounds = [soxr.resample(s, rng.integers(88, 116), 100, "LQ") if rng.random() < 0.6 else s for s in sounds]
+    samples = -(-(max(map(len, sounds)) + rng.choice([0, 0, 2, 5]) * EAR_TICK) // (16 * HOP)) * 16 * HOP
+    for index, sound in enumerate(sounds):
+        lead = rng.integers(min(samples - len(sound), 6 * EAR_TICK) + 1)
+        sounds[index] = acoustics.degrade(np.pad(sound, (lead, samples - len(sound) - lead)), 0.65, 8)
+    for _ in range(rng.binomial(count, 0.25 if count > 5 * scale else 0.05)):
+        chosen.append({"tokens": np.full((1, TOP), end), "chances": np.eye(1, TOP, dtype=np.float32)})
+        sounds.append((acoustics.event if acoustics.noises and rng.random() < 0.7 else acoustics.noise)(samples))
+    lengths = [len(crop["tokens"]) for crop in chosen]
+    fed = np.full((len(chosen), len(prompt) + max(lengths) - 1), end)
+    for row, crop, length in zip(fed, chosen, lengths, strict=True):
+        row[: len(prompt) + length - 1] = *prompt, *crop["tokens"][:-1, 0]
+    rows, places = np.nonzero(np.arange(max(lengths)) < np.array(lengths)[:, None])
+    taught = {name: np.concatenate([crop[name] for crop in chosen]) for name in ("tokens", "chances")}
+    return list(map(_window, sounds)), taught | {"fed": fed, "rows": rows, "places": places + len(prompt) - 1}
 
 
 def distil(base: Path, crops: list[Crop], acoustics: Acoustics, budget: Budget, work: Path, out: Path) -> None:
     torch.manual_seed(0)
-    student = Whisper(base)
-    lora.adapt(student.model, r"encoder\.layers|encoder_attn", rank=16)
+    student, scale = Whisper(base), _scale()
+    lora.adapt(student.model, r"\.layers\.", RANK)
     student.to(device())
     crops = sorted(crops, key=lambda crop: len(crop["sound"]))
-    nothing = {"tokens": torch.full((1, TOP), END), "chances": torch.eye(1, TOP)}
 
-    def group(rng: np.random.Generator) -> tuple[Tensor, int]:
-        """The summed divergence of a few crops of about one length, and how many there were."""
-        centre = rng.integers(len(crops))
-        count = int(np.clip(18 * EAR_RATE // len(crops[centre]["sound"]), 2, 8))
-        chosen = [crops[i] for i in np.clip(centre + rng.integers(-25, 25, count), 0, len(crops) - 1)]
-        samples = max(len(crop["sound"]) for crop in chosen) + rng.choice([0, 0, 2, 5, 12]) * EAR_TICK
-        samples = -(-samples // (16 * HOP)) * 16 * HOP
-        sounds = []
-        for crop in chosen:
-            spare = samples - len(crop["sound"])
-            lead = rng.integers(min(spare, 4 * EAR_TICK) + 1)
-            sounds.append(acoustics.degrade(np.pad(crop["sound"].float().numpy(), (lead, spare - lead)), 0.5, 12))
-        for _ in range(3 if count > 5 else rng.random() < 0.3):
-            chosen.append(nothing)
-            sounds.append((acoustics.event if acoustics.noises and rng.random() < 0.7 else acoustics.noise)(samples))
-        read = [torch.cat([torch.tensor(PROMPT), crop["tokens"][:-1, 0]]) for crop in chosen]
-        fed = nn.utils.rnn.pad_sequence(read, batch_first=True, padding_value=END).to(device())
-        states = student.encode(sounds, padded=False)
-        hidden = student.model.decoder(fed, encoder_hidden_states=states, use_cache=False).last_hidden_state
-        rows = torch.cat([hidden[i, len(PROMPT) - 1 : len(tokens)] for i, tokens in enumerate(read)])
-        tokens, chances = (torch.cat([crop[name] for crop in chosen]).to(device()) for name in ("tokens", "chances"))
-        chances = chances / chances.sum(-1, keepdim=True)
-        guessed = student.logits(rows).log_softmax(-1).gather(1, tokens)
-        return nn.functional.kl_div(guessed, chances, reduction="sum"), len(tokens)
+    def groups(step: int) -> list[tuple[list[Mel], Arrays]]:
+        acoustics.rng = np.random.default_rng(step)
+        return [_group(crops, acoustics, student.prompt, student.end, scale) for _ in range(2)]
+
+    def divergences(mels: list[Mel], arrays: Arrays) -> Tensor:
+        x = {name: torch.from_numpy(array).to(device()) for name, array in arrays.items()}
+        states = student.encode(mels, padded=False)
+        hidden = student.model.decoder(x["fed"], encoder_hidden_states=states, use_cache=False).last_hidden_state
+        guessed = student.logits(hidden[x["rows"], x["places"]]).log_softmax(-1).gather(1, x["tokens"])
+        return nn.functional.kl_div(guessed, x["chances"] / x["chances"].sum(-1, True), reduction="none").sum(-1)
+
+    batch = ahead(groups, workers())
 
     def losses(step: int) -> Losses:
-        acoustics.rng = rng = np.random.default_rng(step)
-        sums, counts = zip(*(group(rng) for _ in range(3)), strict=True)
-        return {"loss": torch.stack(sums).sum() / sum(counts)}
+        return {"loss": torch.cat([divergences(*group) for group in batch(step)]).mean()}
 
-    fit(student, losses, 3e-4, budget, work / "ear.checkpoint")
+    fit(student, losses, 2.5e-4, budget, work / "ear.checkpoint")
     lora.save(student, out)
