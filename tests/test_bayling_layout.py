@@ -2,17 +2,21 @@ import random
 
 import pytest
 
-from bothways.layouts.bayling import EQUAL, PAPER, Cue, Ids, Layout, Ratio, State, Turn
+from bothways.layouts.bayling import EQUAL, PAPER, WEIGHTED, Cue, Ids, Layout, Ratio, State, Turn
 
 S, A, P, E = range(90, 94)
 IDS = Ids(S, A, P, E, user=range(100, 200), speech=range(200, 300), text=range(90))
 
 
+def weighed(laid, weights=EQUAL):
+    return laid.tokens.tolist(), Layout(IDS).weigh(laid, weights).tolist()
+
+
 def test_the_dialogue_of_figure_1():
-    """N = M = 2 at two tokens a second. The assistant starts at 2 s, is interrupted at 3 s and starts again at 4.5 s."""
+    """N = M = 2, at two tokens a second. The reply at 2 s is interrupted at 3 s, and the next starts at 4.5 s."""
     the, time, is_, now, nine_pm = range(5)
     turns = [Turn(2.0, 3.5, [the, time, is_, now], cut=True), Turn(4.5, 5.5, [nine_pm])]
-    tokens, weights = Layout(IDS, Ratio(2, 2, 2, user_hz=2)).sequence(range(12), range(14), turns)
+    tokens, weights = weighed(Layout(IDS, Ratio(2, 2, 2, user_hz=2)).sequence(range(12), range(14), turns), WEIGHTED)
     assert tokens == [
         *(100, 101, S, A, 202, 203),
         *(102, 103, the, time, 204, 205),
@@ -21,7 +25,7 @@ def test_the_dialogue_of_figure_1():
         *(108, 109, P, E, 210, 211),
         *(110, 111, S, S, 212, 213),
     ]
-    assert weights[:6] == [0, 0, 0.1, 10, 1, 1]
+    assert weights[:6] == pytest.approx([0, 0, 0.1, 10, 1, 1])
     assert weights[24:30] == [0, 0, 1, 10, 1, 1]
 
 
@@ -52,7 +56,7 @@ def test_decoding_allows_exactly_the_order_that_training_writes(ratio, seed):
         t = start + rng.uniform(0.05, 3)
         turns.append(Turn(start, t, rng.choices(range(90), k=rng.randrange(1, 20)), rng.random() < 0.5))
     user, speech = rng.choices(range(100), k=30 * ratio.user), rng.choices(range(100), k=31 * ratio.speech)
-    tokens, weights = layout.sequence(user, speech, turns, EQUAL)
+    tokens, weights = weighed(layout.sequence(user, speech, turns))
     assert weights == ([0] * ratio.user + [1] * (ratio.text + ratio.speech)) * 30
     state = State.SILENT
     for block in range(30):
@@ -65,6 +69,6 @@ def test_decoding_allows_exactly_the_order_that_training_writes(ratio, seed):
 
 
 def test_a_turn_based_exchange_learns_only_the_answer():
-    tokens, weights = Layout(IDS, Ratio(2, 2, 2)).turn_based([0, 1, 2], [5, 6, 7, 0], [1, 2])
+    tokens, weights = weighed(Layout(IDS, Ratio(2, 2, 2)).turn_based([0, 1, 2], [5, 6, 7, 0], [1, 2]))
     assert tokens == [100, 101, 102, A, 1, 2, 205, 206, P, E, 207, 200]
     assert weights == [0] * 4 + [1] * 8

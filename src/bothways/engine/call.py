@@ -5,14 +5,13 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any, Literal, get_args
 
 import numpy as np
 
 from bothways.audio import Resampler, as_float
-from bothways.clock import EAR_BLOCK, EAR_RATE, VOICE_RATE, Audio
+from bothways.clock import BLOCK_S, EAR_BLOCK, EAR_RATE, VOICE_RATE, Audio
 from bothways.ears.cues import Senses
-from bothways.engine.conversation import Conversation
 from bothways.engine.errands import Event
 from bothways.engine.floor import Eagerness, Floor, Release
 from bothways.tools.home import Home
@@ -43,6 +42,9 @@ class Output:
 class Call:
     """Opened by `Model.call`. Use it from one thread at a time."""
 
+    block_s = BLOCK_S
+    """How much sound goes in and comes out at a time. The model may decide less often: see `Model.block_s`."""
+
     def __init__(
         self,
         model: "Model",
@@ -61,15 +63,10 @@ class Call:
         remote_tools: bool = False,
         now: Callable[[], datetime] = datetime.now,
     ) -> None:
-        if backend and model.card.format == 1:
-            raise ValueError(
-                "this model is older than back ends: train it further with `bothways train default --from`"
-            )
-        self._model, self._compute_ms = model, Counter[int]()
+        self._model, self._compute_ms, self._spent_s = model, Counter[int](), 0.0
         self._resampler, self._input = Resampler(rate, EAR_RATE), np.zeros(0, np.float32)
         self._floor = Floor()
-        self._talk = Conversation(
-            model,
+        self._talk = model.converse(
             Home(now=now) if tools is None else None,
             backend,
             self._floor,
@@ -99,12 +96,15 @@ class Call:
         self._input = np.concatenate([self._input, self._resampler.push(audio)])
         while len(self._input) >= EAR_BLOCK:
             block, self._input = self._input[:EAR_BLOCK], self._input[EAR_BLOCK:]
-            spent, resumed = 0.0, time.perf_counter()
+            resumed = time.perf_counter()
             for piece in self._talk.step(block):
-                spent += time.perf_counter() - resumed
+                self._spent_s += time.perf_counter() - resumed
                 yield piece
                 resumed = time.perf_counter()
-            self._compute_ms[round(1000 * (spent + time.perf_counter() - resumed))] += 1
+            self._spent_s += time.perf_counter() - resumed
+            if self.blocks % round(self._model.block_s / BLOCK_S) == 0:
+                self._compute_ms[round(1000 * self._spent_s)] += 1
+                self._spent_s = 0.0
 
     def type(self, text: str) -> None:
         """Give the user's words as text."""
@@ -132,6 +132,7 @@ class Call:
 
     def say(self, text: str, interruptible: bool = True) -> str:
         """Speak these very words, after any reply that is sounding or waiting. Returns the reply's id."""
+        self._model.require("say")
         return self._floor.say(_bounded(text), interruptible)
 
     def respond(self) -> str:
@@ -163,23 +164,28 @@ class Call:
         voice: str | None = None,
         pronunciations: Mapping[str, str] | None = None,
         push_to_talk: bool | None = None,
+        remote_tools: bool | None = None,
     ) -> None:
         """Replace the settings that are given: all of them, or none if one is refused."""
         model, talk = self._model, self._talk
-        if eagerness is not None and eagerness not in model.card.start_above:
+        if eagerness is not None and eagerness not in get_args(Eagerness):
             raise ValueError(f"eagerness must be low, medium or high, not {eagerness!r}")
         if voice is not None and voice not in model.voices:
-            raise ValueError(f"the voice {voice[:64]!r} is not loaded: choose from {', '.join(model.voices)}")
+            raise ValueError(f"the voice {voice[:64]!r} is not loaded: choose from {', '.join(model.voices) or 'none'}")
+        if pronunciations:
+            model.require("pronunciations")
         listed = talk.pronunciations if pronunciations is None else Pronunciations(pronunciations, model.pronunciations)
         talk.brief(instructions and _bounded(instructions), tools)
         talk.eagerness, talk.pronunciations = eagerness or talk.eagerness, listed
         talk.voice = model.voices[voice] if voice else talk.voice
         if push_to_talk is not None:
             self._floor.use_button(push_to_talk)
+        if remote_tools is not None:
+            talk.run_tools_remotely(remote_tools)
 
     @property
     def blocks(self) -> int:
-        """How many have been played."""
+        """How many of 160 ms have been played."""
         return self._talk.blocks
 
     @property

@@ -8,13 +8,13 @@ and its text and speech belong to the next. `Layout.program` is the order, for t
 
 import enum
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
 
-from bothways.backbone.sequence import GREEDY, Head, Program, Sampling, Slot
+from bothways.backbone.sequence import GREEDY, Head, Input, Program, Sampling, Slot
 
 _SLACK = 1e-6
 """So that a time on a token's border stays on it."""
@@ -28,6 +28,8 @@ class Ratio:
     text: int = 5
     speech: int = 10
     user_hz: float = 12.5
+    lead: int = 0
+    """For a voice that reads the text: with fewer text slots than this left in a block, it starts in the next."""
 
     @property
     def block_s(self) -> float:
@@ -76,6 +78,13 @@ class Turn(NamedTuple):
     cut: bool = False
 
 
+class Laid(NamedTuple):
+    """A training sequence. The tokens that are not `chosen` are forced, and have no loss."""
+
+    tokens: np.ndarray
+    chosen: np.ndarray
+
+
 class State(enum.Enum):
     SILENT = enum.auto()
     WRITING = enum.auto()
@@ -113,10 +122,14 @@ class Layout:
         return self._states.get(token, State.WRITING)
 
     def program(
-        self, heard: Sequence[int], state: State, before: Sequence[int] = (), forced: Sequence[int] = ()
+        self, heard: Sequence[Input], state: State, before: Sequence[Input] = (), forced: Sequence[int] = ()
     ) -> Program:
-        """One block, given the ear's codes. In silence, the speech tokens `before` it are the guess for its own."""
-        ratio, user = self.ratio, [self.ids.user[code] for code in heard]
+        """One block, given the ear's codes. Its text begins with `forced`.
+
+        In silence, the last token of the block `before` it is the guess for its speech.
+        """
+        ratio, user = self.ratio, [self.ids.user[int(code)] for code in heard]
+        quiet = int(before[-1]) if before else None
 
         def next_slot(chosen: Sequence[int]) -> Slot | None:
             done = len(chosen)
@@ -125,7 +138,7 @@ class Layout:
                 head = Head([forced[done]]) if done < len(forced) else self._heads[now]
                 return Slot(() if done else user, head, self.sampling, self._guesses.get(now))
             if done < ratio.text + ratio.speech:
-                return Slot((), self._speech, self.sampling, before[-1] if before and now is State.SILENT else None)
+                return Slot((), self._speech, self.sampling, quiet if now is State.SILENT else None)
             return None
 
         return next_slot
@@ -135,7 +148,7 @@ class Layout:
         ids, cues = self.ids, [] if state is State.SILENT else [Cue()]
         for slot, token in enumerate(text):
             if token == ids.assistant:
-                cues.append(Cue(opens=(slot + 1) * self.slot_s))
+                cues.append(Cue(opens=self._first_sound(slot) * self.slot_s))
             elif token == ids.epad:
                 cues[-1].closes = slot * self.slot_s
             elif token == ids.pad:
@@ -154,6 +167,10 @@ class Layout:
         ratio = self.ratio
         return -(-math.ceil((end - ratio.block_s) * ratio.user_hz - _SLACK) * ratio.text // ratio.user)
 
+    def onset(self, start: float) -> float:
+        """When a reply that is due at `start` begins to sound."""
+        return self.ratio.block_s + self._first_sound(self.opening(start)) * self.slot_s if self.ratio.lead else start
+
     def text_channel(self, turns: Sequence[Turn], blocks: int) -> list[int]:
         """A whole reply's EPAD waits for its last word, unless the next reply is due."""
         ids, channel = self.ids, list[int]()
@@ -167,51 +184,53 @@ class Layout:
         slots = blocks * self.ratio.text
         return channel[:slots] + [ids.silence] * (slots - len(channel))
 
-    def sequence(
-        self, user: Sequence[int], speech: Sequence[int], turns: Sequence[Turn], weights: Weights = WEIGHTED
-    ) -> tuple[list[int], list[float]]:
-        """Tokens and their weights, from the codes of two tracks that begin together. Silence has codes like any sound.
+    def sequence(self, user: Sequence[int], speech: Sequence[int], turns: Sequence[Turn]) -> Laid:
+        """From the codes of two tracks that begin together. Silence has codes like any sound.
 
         The assistant's track is shifted by a block, so it must be a block longer for all of the user's to be used.
         """
         ratio = self.ratio
-        blocks = min(len(user) // ratio.user, len(speech) // ratio.speech - 1)
-        text, state = self.text_channel(turns, max(blocks, 0)), State.SILENT
-        weighed: list[tuple[int, float]] = []
-        for block in range(blocks):
-            words = _part(text, block, ratio.text)
-            sounds = [self.ids.speech[code] for code in _part(speech, block + 1, ratio.speech)]
-            weighed += self._replay(self.program(_part(user, block, ratio.user), state), [*words, *sounds], weights)
-            state = self.after(words[-1])
-        return [token for token, _ in weighed], [weight for _, weight in weighed]
+        blocks = max(0, min(len(user) // ratio.user, len(speech) // ratio.speech - 1))
+        return self._replay([], State.SILENT, user, self.text_channel(turns, blocks), speech[ratio.speech :])
 
-    def turn_based(
-        self, heard: Sequence[int], speech: Sequence[int], text: Sequence[int]
-    ) -> tuple[list[int], list[float]]:
+    def turn_based(self, heard: Sequence[int], speech: Sequence[int], text: Sequence[int]) -> Laid:
         """One exchange without the clock: all of the user's turn and ASSISTANT, then blocks that hear nothing."""
         ids, ratio = self.ids, self.ratio
-        blocks = max(len(speech) // ratio.speech, -(-(len(text) + 1) // ratio.text))
+        blocks = max(-(-len(speech) // ratio.speech), -(-(len(text) + 1) // ratio.text))
         words = [*text, *[ids.pad] * (blocks * ratio.text - len(text) - 1), ids.epad]
-        sounds = [ids.speech[code] for code in (*speech, *[speech[-1]] * (blocks * ratio.speech - len(speech)))]
-        weighed = [(token, 0.0) for token in self.prompt(heard)]
-        for block in range(blocks):
-            chosen = [*_part(words, block, ratio.text), *_part(sounds, block, ratio.speech)]
-            weighed += self._replay(self.program((), State.WRITING), chosen, EQUAL)
-        return [token for token, _ in weighed], [weight for _, weight in weighed]
+        return self._replay(
+            self.prompt(heard), State.WRITING, (), words, [*speech, *[speech[-1]] * ratio.speech * blocks]
+        )
 
     def prompt(self, heard: Sequence[int]) -> list[int]:
         """What a turn-based model answers."""
         return [*(self.ids.user[code] for code in heard), self.ids.assistant]
 
-    def _replay(self, program: Program, chosen: list[int], weights: Weights) -> Iterator[tuple[int, float]]:
-        ids = self.ids
-        special = {ids.silence: weights.silence, ids.assistant: weights.role, ids.epad: weights.role}
-        for done, token in enumerate(chosen):
-            slot = program(chosen[:done])
-            assert slot is not None
-            for fed in slot.feed:
-                yield int(fed), 0.0
-            yield token, special.get(token, 1.0)
+    def weigh(self, laid: Laid, weights: Weights) -> np.ndarray:
+        """The weight of each token in the loss."""
+        ids, tokens = self.ids, laid.tokens
+        kinds = [~laid.chosen, tokens == ids.silence, (tokens == ids.assistant) | (tokens == ids.epad)]
+        return np.select(kinds, [0, weights.silence, weights.role], 1).astype(np.float32)
+
+    def _first_sound(self, opening: int) -> int:
+        left = -(opening + 1) % self.ratio.text
+        return opening + 1 + (left if left < self.ratio.lead else 0)
+
+    def _replay(
+        self, tokens: list[int], state: State, user: Sequence[int], text: Sequence[int], speech: Sequence[int]
+    ) -> Laid:
+        """`tokens`, and then what decoding would make if it chose this text and speech."""
+        ratio, chosen = self.ratio, [False] * len(tokens)
+        for block in range(len(text) // ratio.text):
+            program, words = self.program(_part(user, block, ratio.user), state), _part(text, block, ratio.text)
+            answers = [*words, *(self.ids.speech[code] for code in _part(speech, block, ratio.speech))]
+            done: list[int] = []
+            while slot := program(done):
+                done.append(answers[len(done)])
+                tokens += (*map(int, slot.feed), done[-1])
+                chosen += (*[False] * len(slot.feed), True)
+            state = self.after(words[-1])
+        return Laid(np.array(tokens, np.int32), np.array(chosen, bool))
 
 
 def _part(channel: Sequence[int], block: int, size: int) -> Sequence[int]:

@@ -1,0 +1,111 @@
+"""The ablation's four models: each is trained with the recipes' own trainer, and scored, once."""
+
+import shutil
+import time
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from bothways.backbone.sequence import Sampling
+from bothways.backbone.torch_runner import TorchRunner
+from bothways.batching import together
+from bothways.bench import Figures
+from bothways.bench.ablation import once
+from bothways.bench.bayling import scoring
+from bothways.bench.bayling.material import Material, read_sequences
+from bothways.card import BaylingCard
+from bothways.layouts.bayling import EQUAL, WEIGHTED, Layout, Weights
+from bothways.layouts.bayling_small import small_ids
+from bothways.layouts.vocabulary import Vocabulary
+from bothways.train import prepared, run
+from bothways.train.bayling_timing import example, preference
+from bothways.train.recipe import Recipe, read_recipe
+
+
+@dataclass(frozen=True)
+class Variant:
+    sequences: str
+    weights: Weights
+    start: str | None = None
+
+
+VARIANTS = {
+    "equal": Variant("duplex", EQUAL),
+    "weighted": Variant("duplex", WEIGHTED),
+    "dpo": Variant("pairs", WEIGHTED, start="weighted"),
+    "turn-based": Variant("turns", EQUAL),
+}
+COLUMNS = {
+    "reply in 3 s": "reply_within_3_s_rate",
+    "too early": "early_rate",
+    "gap": "gap_s",
+    "barge-ins": "barge_ins",
+    "stop in 2 s": "stop_within_2_s_rate",
+    "overlap": "overlap_s",
+    "answer right": "first_answer_right",
+    "next answer right": "second_answer_right",
+}
+DPO_SHARE = 0.15
+"""Of the time that each of the other models trains."""
+SFT: dict[str, Any] = {"rank": "full", "rate": 4e-4, "added_rate": 4e-3}
+DPO: dict[str, Any] = {"rank": "full", "rate": 2e-5, "added_rate": 2e-5}
+
+
+class Ablation:
+    def __init__(self, material: Path, out: Path, minutes: float) -> None:
+        self._folder, self._out, self._minutes = material, out, minutes
+        self._material = Material.read(material)
+        self._gpu = torch.cuda.is_available()
+        self._text = Vocabulary(run.base_of(self._recipe("equal")) / "tokenizer.json")
+        self._card = card = BaylingCard()
+        self._layout = Layout(small_ids(self._text), self._material.ratio, Sampling(card.temperature, card.top_p))
+
+    def figures(self, name: str) -> Figures:
+        return once(self._out / f"{name}.json", lambda: self.train(name) | self.score(name))
+
+    def train(self, name: str) -> Figures:
+        return once(self._out / f"{name}.trained.json", partial(self._train, name))
+
+    def score(self, name: str) -> Figures:
+        cases, ratio = self._material.cases, self._material.ratio
+        calls = min(len(cases), 256 if self._gpu else 12)
+        limit = max(len(case.codes) // ratio.user + 1 for case in cases) * ratio.tokens
+        runner = TorchRunner.load(self._out / name / run.BACKBONE, calls, limit)
+        play = scoring.turn_based if name == "turn-based" else scoring.duplex
+        jobs = [partial(play, runner, self._layout, self._text.decode, case, seed) for seed, case in enumerate(cases)]
+        return scoring.summary(
+            [case for first in range(0, len(jobs), calls) for case in together(jobs[first:][:calls])]
+        )
+
+    def _recipe(self, name: str) -> Recipe:
+        row = 8192 if self._gpu else 2048
+        if start := VARIANTS[name].start:
+            minutes = DPO_SHARE * self._minutes
+            return read_recipe("bayling-dpo").changed(start=str(self._out / start), minutes=minutes, row=row, **DPO)
+        return read_recipe("bayling-sft").changed(
+            backbone=self._material.backbone, minutes=self._minutes, row=row, **SFT
+        )
+
+    def _train(self, name: str) -> Figures:
+        variant, recipe, began = VARIANTS[name], self._recipe(name), time.monotonic()
+        if variant.start:
+            self.train(variant.start)
+        if not (folder := self._out / f"{name}.examples").exists():
+            prepared.write(folder, self._material.tokens, self._examples(variant))
+        if not (self._out / name / run.BACKBONE).exists():
+            run.train(recipe, folder, self._out / name)
+        if name != "turn-based":
+            self._card.write(self._out / name)
+        shutil.rmtree(folder)
+        device = torch.cuda.get_device_name() if self._gpu else "CPU"
+        return {"recipe": recipe.model_dump(exclude_none=True), "device": device, "wall_s": time.monotonic() - began}
+
+    def _examples(self, variant: Variant) -> list[Any]:
+        sequences = read_sequences(self._folder / f"{variant.sequences}.npz")
+        if variant.start:
+            pairs = zip(sequences[::2], sequences[1::2], strict=True)
+            return [preference(self._layout, pair, variant.weights) for pair in pairs]
+        return [example(self._layout, laid, variant.weights) for laid in sequences]

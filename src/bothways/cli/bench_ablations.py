@@ -1,0 +1,43 @@
+"""`bothways bench ablation`: small models trained in several ways, and compared."""
+
+from pathlib import Path
+from typing import Annotated, Literal
+
+import typer
+from typer import Option
+
+from bothways.cli.options import JsonFile
+
+app = typer.Typer(help="Train small models in several ways, and compare them.", no_args_is_help=True)
+
+
+@app.command()
+def bayling(
+    out: Annotated[Path, Option(file_okay=False, help="For the models. The same command resumes.")],
+    minutes: Annotated[float, Option(min=0.01, help="Of training, for each model.")] = 30,
+    step: Annotated[Literal["all", "prepare"], Option(help="Only prepare needs audio libraries.")] = "all",
+    prepared: Annotated[Path | None, Option(file_okay=False, help="The prepared tokens, if not in OUT.")] = None,
+    only: Annotated[list[str] | None, Option(metavar="NAME", help="equal, weighted, dpo or turn-based.")] = None,
+    size: Annotated[float, Option(min=0.001, max=100, help="Prepare this share of the usual data.")] = 1,
+    backbone: Annotated[str, Option(help="The text model to prepare for.")] = "HuggingFaceTB/SmolLM2-135M-Instruct",
+    file: JsonFile = None,
+) -> None:
+    """BayLing-Duplex's ablation: equal weights, weighted, weighted with DPO, and a turn-based twin."""
+    from bothways.bench import check_outputs, save
+    from bothways.bench.ablation import table
+    from bothways.bench.bayling.material import INDEX
+    from bothways.bench.bayling.models import COLUMNS, VARIANTS, Ablation
+
+    if unknown := [name for name in only or () if name not in VARIANTS]:
+        raise ValueError(f"no model is called {unknown[0]!r}: there are {', '.join(VARIANTS)}")
+    out.mkdir(parents=True, exist_ok=True)
+    check_outputs([file])
+    if not ((prepared := prepared or out / "prepared") / INDEX).exists():
+        from bothways.bench.bayling.prepare import prepare
+
+        prepare(backbone, prepared, out / "recordings", size)
+    if step == "all":
+        ablation = Ablation(prepared, out, minutes)
+        rows = {name: ablation.figures(name) for name in only or VARIANTS}
+        print(table(rows, COLUMNS))
+        save(rows, file)
