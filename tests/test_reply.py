@@ -36,7 +36,7 @@ def replied(tmp_path_factory, say):
 def test_bad_files_get_a_line_each_and_the_rest_are_played(replied):
     out, done = replied
     assert done.returncode == 1
-    assert [line.split(":")[0] for line in done.stderr.splitlines()] == ["empty.wav", "cut.wav", "notes.mp3", "A.flac"]
+    assert [line.split(":")[0] for line in done.stderr.splitlines()] == ["empty.wav", "notes.mp3", "A.flac", "cut.wav"]
     assert len(list(out.iterdir())) == 2 * (len(FORMATS) + 1)
 
 
@@ -63,7 +63,8 @@ def test_the_files_are_on_the_inputs_clock(replied, say):
     assert np.flatnonzero(np.abs(user) > 200)[-1] / 24_000 == pytest.approx(spoken, abs=0.05)
     assert 0 <= np.flatnonzero(assistant)[0] / 24_000 - of_type(events, "label")[0]["t"] < 0.02
     assert [event["t"] for event in events] == sorted(event["t"] for event in events)
-    assert {event["type"] for event in events} == {"heard", "said", "label", "plan", "call", "result", "stats"}
+    kinds = {"heard", "reply", "said", "label", "plan", "call", "result", "stats"}
+    assert {event["type"] for event in events} == kinds
     assert events[-1]["blocks"] == int((spoken + 4) / 0.16)
 
 

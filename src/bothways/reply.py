@@ -1,16 +1,19 @@
 """Play recordings to the model, and write each call as a stereo file and a list of events."""
 
 import json
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from datetime import datetime, timedelta
+from functools import partial
 from itertools import chain
 from pathlib import Path
-from tempfile import TemporaryDirectory
-from typing import Any
+from tempfile import TemporaryDirectory, TemporaryFile
+from typing import IO, Any
 
 import numpy as np
 
 from bothways.audio import AudioError, read_stream, write_wav
+from bothways.backbone.passes import LANES
+from bothways.batching import together
 from bothways.clock import BLOCK_S, VOICE_BLOCK, VOICE_RATE, Audio
 from bothways.engine.call import Call, Event
 from bothways.model import Model
@@ -28,13 +31,12 @@ def outputs(source: Path, folder: Path) -> tuple[Path, Path]:
 
 
 def check(sources: Sequence[Path], folder: Path) -> Iterator[tuple[Path, str | None]]:
-    """Each input once, with the reason why it cannot be played, if there is one."""
+    """Each input once, with the reason why it cannot be played, if there is one. Only its start is read."""
     inputs = {_identity(source): source for source in sources if source.exists()}
     stems: dict[str, Path] = {}
     for source in dict.fromkeys(sources):
         try:
-            if sum(map(len, read_stream(source, VOICE_RATE))) > LONGEST_S * VOICE_RATE:
-                raise AudioError(f"{source}: longer than {LONGEST_S // 3600} hours")
+            next(read_stream(source, VOICE_RATE))
             for target in outputs(source, folder):
                 if target.exists() and _identity(target) in inputs:
                     raise AudioError(f"{source}: its reply would overwrite the input {target}; choose another --out")
@@ -85,11 +87,47 @@ def play(call: Call, pieces: Iterable[Audio], tail_s: float, events: list[Event]
 def reply(call: Call, source: Path, folder: Path, tail_s: float) -> list[Event]:
     """Both files appear whole or not at all."""
     events: list[Event] = []
-    with TemporaryDirectory(dir=folder, prefix=".partial") as scratch:
-        partial = outputs(source, Path(scratch))
-        write_wav(partial[0], play(call, read_stream(source, VOICE_RATE), tail_s, events), channels=2)
+    with TemporaryDirectory(dir=folder, prefix=".partial") as scratch, TemporaryFile(dir=folder) as samples:
+        files = outputs(source, Path(scratch))
+        write_wav(files[0], play(call, _decoded(source, samples), tail_s, events), channels=2)
         events[:-1] = sorted(events[:-1], key=lambda event: event["t"])
-        partial[1].write_text("".join(json.dumps(event) + "\n" for event in events), encoding="utf-8")
-        for file in reversed(partial):
+        files[1].write_text("".join(json.dumps(event) + "\n" for event in events), encoding="utf-8")
+        for file in reversed(files):
             file.replace(folder / file.name)
     return events
+
+
+def _decoded(source: Path, samples: IO[bytes]) -> Iterator[Audio]:
+    """All of it is decoded before any is played, so that no tool runs for a file that turns out to be damaged."""
+    for piece in read_stream(source, VOICE_RATE):
+        samples.write(piece.tobytes())
+        if samples.tell() > LONGEST_S * VOICE_RATE * piece.itemsize:
+            raise AudioError(f"{source}: longer than {LONGEST_S // 3600} hours")
+    samples.seek(0)
+    while second := samples.read(4 * VOICE_RATE):
+        yield np.frombuffer(second, np.float32)
+
+
+def reply_all(
+    model: Model,
+    sources: Sequence[Path],
+    folder: Path,
+    tail_s: float,
+    show: Callable[[Path, list[Event] | AudioError], None],
+    tools: Sequence[Tool] | None = None,
+    **options: Any,
+) -> int:
+    """Play several at once, and `show` each as it ends. Returns how many were played. `options` are `open_call`'s."""
+
+    def one(source: Path) -> bool:
+        try:
+            events = reply(open_call(model, tools, **options), source, folder, tail_s)
+        except AudioError as error:
+            show(source, error)
+            return False
+        show(source, events)
+        return True
+
+    # Tools that really run may keep state, so they get the files' calls in the files' order.
+    is_shared = type(model) is Model and not any(tool.function for tool in tools or ())
+    return sum(together([partial(one, source) for source in sources], LANES if is_shared else 1))

@@ -1,29 +1,41 @@
 """The backbone on ONNX Runtime: weights that all calls share, and a cache for each."""
 
-import math
-import mmap
 from collections.abc import Iterable, Sequence
 from pathlib import Path as File
 
 import numpy as np
 import onnxruntime as ort
 
-from bothways.backbone.tree import Item, Path, Tree
+from bothways.backbone.passes import Passes, Past, Rows
+from bothways.backbone.tree import Item, Node, Path, Tree
+from bothways.batching import Batched
+from bothways.sessions import shared_head
 from bothways.weights import Matrix
 
 SLOTS = 2304
 """Positions in one call's cache. Memory is only touched as they are used."""
-LONGEST_PASS = 256
+LONGEST_PASS = 32
+"""New positions of one path in a pass. Other calls wait for that pass, so it is short."""
+FEW_TOKENS = 64
+"""A choice among so few reads their rows of the output head, and no others."""
+OPENINGS = 4
 
 
 class Backbone:
     def __init__(self, compiled: File, options: ort.SessionOptions) -> None:
-        self.body = ort.InferenceSession(compiled / "body.onnx", options, providers=["CPUExecutionProvider"])
-        self._head = ort.InferenceSession(compiled / "head.onnx", options, providers=["CPUExecutionProvider"])
+        passes = Passes(compiled, options)
+        self.layers, self.head = Batched(passes.run, gathers=True), shared_head(compiled / "head.onnx", options)
+        self.past_shape = passes.shape
+        self.openings: dict[tuple[Item, ...], tuple[Matrix, Matrix]] = {}
+        """The keys and values, and hidden states, of the paths that the latest calls began with."""
         self._rows = np.load(compiled / "embeddings.npy", mmap_mode="r").view(np.ndarray)
         with np.load(compiled / "tables.npz") as tables:
             self._scales, self._cues = tables["scales"], tables["cues"]
             self._added_in, self._added_out = tables["added_in"], tables["added_out"]
+            self._out, self._out_scales = self._rows, self._scales
+            if "head_scales" in tables:
+                self._out = np.load(compiled / "head.npy", mmap_mode="r").view(np.ndarray)
+                self._out_scales = tables["head_scales"]
         self.text_tokens, self.width = self._rows.shape
 
     def embed(self, item: Item) -> Matrix:
@@ -31,17 +43,21 @@ class Backbone:
             return self._cues[np.frombuffer(item, np.uint8)].sum(0)
         if isinstance(item, tuple):
             return np.sum([self.embed(token) for token in item], axis=0)
-        return self._row(item, self._added_in)
+        added = item - self.text_tokens
+        return self._rows[item] * self._scales[item] if added < 0 else self._added_in[added]
 
     def logits(self, hidden: Matrix, among: Sequence[int] | np.ndarray) -> Matrix:
         """Scores for just the tokens that a slot allows."""
-        if len(among) <= 64:
-            return np.einsum("td,d->t", [self._row(token, self._added_out) for token in among], hidden)
-        text = self._head.run(None, {"hidden": hidden[None]})[0][0]
-        return np.concatenate([text, np.einsum("td,d->t", self._added_out, hidden)])[among]
+        if len(among) <= FEW_TOKENS:
+            return np.einsum("td,d->t", [self._head_row(token) for token in among], hidden)
+        return self.all_logits(hidden[None])[0][among]
 
-    def _row(self, token: int, added: Matrix) -> Matrix:
-        return self._rows[token] * self._scales[token] if token < self.text_tokens else added[token - self.text_tokens]
+    def all_logits(self, states: Matrix) -> Matrix:
+        return np.hstack([self.head(states), [np.einsum("td,d->t", self._added_out, state) for state in states]])
+
+    def _head_row(self, token: int) -> Matrix:
+        added = token - self.text_tokens
+        return self._out[token] * self._out_scales[token] if added < 0 else self._added_out[added]
 
 
 class Cache:
@@ -49,18 +65,13 @@ class Cache:
 
     def __init__(self, backbone: Backbone) -> None:
         self._backbone = backbone
-        self._tree = Tree()
-        self._hidden = np.zeros((SLOTS, backbone.width), np.float32)
-        self._binding = backbone.body.io_binding()
-        pasts = [value for value in backbone.body.get_inputs() if value.name.startswith("past")]
-        shape = len(pasts), *pasts[0].shape
-        # numpy would ask for huge pages, and so claim the whole cache at its first use.
-        self._past = np.frombuffer(mmap.mmap(-1, 4 * math.prod(shape)), np.float32).reshape(shape)
-        self._binding.bind_output("hidden")
-        for index, past in enumerate(self._past):
-            self._binding.bind_input(f"past{index}", "cpu", 0, np.float32, past.shape, past.ctypes.data)
-            self._binding.bind_output(f"present{index}", "cpu", 0, np.float32, past.shape, past.ctypes.data)
         self.passes = 0
+        self.clear()
+
+    def clear(self) -> None:
+        """Forget everything, and give back its memory."""
+        self._tree, self._past = Tree(), Past(self._backbone.past_shape)
+        self._hidden = np.zeros((SLOTS, self._backbone.width), np.float32)
 
     def __len__(self) -> int:
         return len(self._tree.nodes)
@@ -75,6 +86,25 @@ class Cache:
         state: Matrix = self._hidden[self._tree.find(path).slot]
         return state
 
+    def node(self, path: Path) -> Node:
+        return self._tree.find(path)
+
+    def states(self, nodes: Sequence[Node]) -> Matrix:
+        return self._hidden[[node.slot for node in nodes]]
+
+    def restart(self, path: Path) -> None:
+        """Hold `path` alone. If another call has lately begun with it, what that computed is copied."""
+        openings, key, past = self._backbone.openings, tuple(path), self._past.array[..., : len(path), :]
+        self._tree.keep([])
+        if known := openings.pop(key, None):
+            self._tree.add(path)
+            past[:], self._hidden[: len(path)] = known
+        else:
+            self.feed([path])
+        openings[key] = known or (past.copy(), self._hidden[: len(path)].copy())
+        for old in list(openings)[:-OPENINGS]:
+            openings.pop(old, None)
+
     def feed(self, paths: Sequence[Path]) -> None:
         # A pass into an empty cache ignores all positions but the first, so it must hold one plain sequence.
         while (missing := self.missing(paths[0])) > LONGEST_PASS or not self._tree.nodes:
@@ -87,7 +117,7 @@ class Cache:
         """Free all but `paths`, and close the gaps."""
         kept = np.array(self._tree.keep(paths), int)
         moved = np.flatnonzero(kept != np.arange(len(kept)))
-        self._past[..., moved, :] = self._past[..., kept[moved], :]
+        self._past.array[..., moved, :] = self._past.array[..., kept[moved], :]
         self._hidden[moved] = self._hidden[kept[moved]]
 
     def _run(self, paths: Sequence[Path]) -> None:
@@ -98,17 +128,7 @@ class Cache:
             self._tree.add(path)
         if not (new := self._tree.nodes[start:]):
             return
-        total = start + len(new)
-        inputs = {
-            "embeddings": np.array([[self._backbone.embed(node.item) for node in new]], np.float32),
-            "positions": np.array([[node.depth for node in new]], np.int64),
-            "bias": np.where(self._tree.visible(start), np.float32(0), np.float32(-1e30))[None, None],
-            "last": np.array([total - 1], np.int32),
-            "total": np.array([total], np.int32),
-        }
-        for name, value in inputs.items():
-            self._binding.bind_cpu_input(name, value)
-        out = self._hidden[start:total]
-        self._binding.bind_output("hidden", "cpu", 0, np.float32, (1, *out.shape), out.ctypes.data)
-        self._backbone.body.run_with_iobinding(self._binding)
+        embeddings = np.array([self._backbone.embed(node.item) for node in new], np.float32)
+        rows = Rows(self._past, embeddings, np.array([node.depth for node in new], np.int64), self._tree.visible(start))
+        self._hidden[start : start + len(new)] = self._backbone.layers(rows)
         self.passes += 1

@@ -24,6 +24,15 @@ class Node:
     slot: int
     children: dict[Item, "Node"] = field(default_factory=dict)
 
+    @property
+    def is_in_tree(self) -> bool:
+        return self.parent is not None and self.parent.children.get(self.item) is self
+
+    def line(self, most: int) -> list["Node"]:
+        """The newest plain token that follows this node, the newest that follows that, and so on."""
+        child = next((node for node in reversed(self.children.values()) if isinstance(node.item, int)), None)
+        return [child, *child.line(most - 1)] if child and most else []
+
 
 class Tree:
     def __init__(self) -> None:

@@ -1,117 +1,63 @@
-"""`bothways bench speed`: start-up, memory and compute, beside the plain decoding loop in the same run."""
+"""`bothways bench speed`: what a user waits for, beside the plain decoding loop in the same run."""
 
 import random
 import time
-from collections import Counter
-from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
 from multiprocessing import get_context
-from typing import TYPE_CHECKING, Any
-
-import numpy as np
-import psutil
+from typing import TYPE_CHECKING
 
 from bothways.bench import Figures
-from bothways.clock import BLOCK_S, FRAMES_PER_BLOCK, Audio
+from bothways.clock import FRAMES_PER_BLOCK, Audio
 
 if TYPE_CHECKING:
     from bothways.model import Model
 
 PLAIN_BLOCKS = 40
 PLAIN_CONTEXT = 256
+TOOL_REQUEST = "Please inspect the green boiler."
 
 
-def measure(name: str, minutes: float) -> Figures:
+def measure(name: str, minutes: float, everything: bool = False) -> Figures:
+    """With `everything`, also the commands that take from minutes to an hour."""
+    from bothways.bench.speed_commands import command_figures
     from bothways.model import load
 
-    plain = _plain_loop_ms(load(name))
+    plain, (for_tools, *requests) = _plain_loop_ms(load(name)), _requests()
     with ProcessPoolExecutor(1, get_context("spawn")) as fresh:
-        figures: Figures = fresh.submit(_conversation, name, _requests(), minutes).result()
+        figures: Figures = fresh.submit(_calls, name, requests, for_tools, minutes).result()
     stages = figures["ms_per_block"]
+    others = sum(ms for stage, ms in stages.items() if not stage.startswith("backbone"))
     figures["plain_backbone_ms_per_block"] = plain
-    figures["speedup"] = (sum(stages.values()) - stages["backbone"] + plain) / sum(stages.values())
-    return figures
+    figures["speedup"] = (others + plain) / sum(stages.values())
+    return figures | {"commands": command_figures(name, requests, everything)}
 
 
 def _requests() -> list[Audio]:
     from bothways import compiled
     from bothways.data.commands import side_request
-    from bothways.data.synth import USER_VOICE
     from bothways.data.written import written_script
     from bothways.voices.piper import load_voice
 
-    voice, rng = load_voice(USER_VOICE, compiled.session_options()), random.Random("speed")
+    voice, rng = load_voice("en_US-john-medium", compiled.session_options()), random.Random("speed")
     kinds = ("smalltalk", "", "facts", "", "long") * 8
     texts = [(written_script(kind, rng).exchanges[0] if kind else side_request(rng, True)).user for kind in kinds]
-    return [voice.speak(text)[0] for text in texts]
+    return [voice.speak(text)[0] for text in (TOOL_REQUEST, *texts)]
 
 
-def _conversation(name: str, requests: list[Audio], minutes: float) -> Figures:
-    """In a new process: a user who speaks again as soon as a reply ends, and talks over any that lasts 8 s."""
+def _calls(name: str, requests: list[Audio], for_tools: Audio, minutes: float) -> Figures:
+    """In a new process, so that the start and the memory are those of an application."""
     began = time.perf_counter()
-    from bothways.bench.player import Player
+    from bothways.bench import speed_calls
     from bothways.model import load
-    from bothways.reply import open_call
 
     model = load(name)
-    player = Player(open_call(model))
-    start_s, spent = time.perf_counter() - began, _time_stages()
-    memory: list[float] = []
-    while player.now < 60 * minutes:
-        player.play(requests[len(memory) % len(requests)])
-        player.answer(longest=8)
-        player.sounds[:] = [sound[::64].copy() if len(sound) > 64 else sound for sound in player.sounds]
-        memory.append(psutil.Process().memory_info().rss / 1e9)
-    times = np.array(player.block_s)
-    starts = [round(event["t"] / BLOCK_S) - 1 for event in player.events if event.get("name") == "response"]
-    backlog = _backlog(times, 1)
-    stages = {stage: 1000 * seconds / len(times) for stage, seconds in spent.items()}
-    idle = Player(open_call(model))
-    idle.play(0.002 * np.random.default_rng(0).standard_normal(24_000 * 30, np.float32))
+    model.call().close()
     return {
-        "start_s": start_s,
-        "memory_gb": max(memory),
-        "conversation_s": player.now,
-        "compute_per_s": float(times.mean() / BLOCK_S),
-        "idle_compute_per_s": float(np.mean(idle.block_s) / BLOCK_S),
-        "block_p50_ms": 1000 * float(np.percentile(times, 50)),
-        "block_p99_ms": 1000 * float(np.percentile(times, 99)),
-        "first_sound_p50_ms": 1000 * float(np.median(np.array(player.first_sound_s)[starts])),
-        "worst_backlog_s": float(backlog.max()),
-        "final_backlog_s": float(backlog[-1]),
-        "real_time_calls": next(n for n in range(1000) if np.mean(_backlog(times, n + 1) > BLOCK_S) > 0.01),
-        "ms_per_block": stages | {"backbone": 1000 * float(times.mean()) - sum(stages.values())},
+        "start_s": time.perf_counter() - began,
+        **speed_calls.conversations(model, requests, 60 * minutes),
+        "idle_compute_per_s": speed_calls.silence(model),
+        "tools": {str(count): speed_calls.with_tools(model, count, for_tools) for count in (1, 500)},
     }
-
-
-def _time_stages() -> Counter[str]:
-    """From now on, add up the time in the ear's reader and in the voice. What is left over counts as the backbone's."""
-    from bothways.ears.reader import Reader
-    from bothways.voices.speech import Speech
-
-    spent: Any = Counter()
-
-    def timed(stage: str, function: Callable[..., Any]) -> Callable[..., Any]:
-        def run(*arguments: Any) -> Any:
-            began = time.perf_counter()
-            result = function(*arguments)
-            spent[stage] += time.perf_counter() - began
-            return result
-
-        return run
-
-    stages = (Reader, "encode", "ear"), (Reader, "read", "ear"), (Speech, "step", "voice")
-    for owner, method, stage in stages:
-        setattr(owner, method, timed(stage, getattr(owner, method)))
-    return spent  # type: ignore[no-any-return]
-
-
-def _backlog(times: np.ndarray, calls: int) -> np.ndarray:
-    """How far behind the clock one engine falls, with this many callers at different points of the conversation."""
-    behind, backlog = 0.0, []
-    for work in sum(np.roll(times, caller * len(times) // calls) for caller in range(calls)):  # type: ignore[union-attr]
-        backlog.append(behind := max(0.0, behind + work - BLOCK_S))
-    return np.array(backlog)
 
 
 def _plain_loop_ms(model: "Model") -> float:

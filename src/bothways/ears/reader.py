@@ -10,6 +10,7 @@ from tokenizers import Tokenizer
 
 from bothways.ears.bias import Bias
 from bothways.ears.mel import FLOOR, TAIL, Mel, whisper_input
+from bothways.sessions import in_turns, shared_head
 
 ENGLISH_ONLY_END = 50256
 MOST_TOKENS_PER_S = 9
@@ -28,10 +29,8 @@ class Reader:
     """Holds no state, so all calls share one."""
 
     def __init__(self, compiled: Path, options: ort.SessionOptions) -> None:
-        self._encoder, self._decoder, self._head = (
-            ort.InferenceSession(compiled / f"{name}.onnx", options, providers=["CPUExecutionProvider"])
-            for name in ("encoder", "decoder", "head")
-        )
+        self.encoder, self.decoder = (in_turns(compiled / f"{name}.onnx", options) for name in ("encoder", "decoder"))
+        self.head = shared_head(compiled / "head.onnx", options)
         self._embeddings = np.load(compiled / "embeddings.npy", mmap_mode="r")
         with np.load(compiled / "tables.npz") as tables:
             self._usable, self._tail = tables["usable"], tables["tail"]
@@ -55,7 +54,7 @@ class Reader:
         padded = np.pad(whisper_input(mel), ((0, 2 * TAIL), (0, 0)), constant_values=FLOOR)
         positions = self._audio_positions[: len(padded) // 2].copy()
         positions[-TAIL:] += self._tail
-        memory: Memory = self._encoder.run(None, {"mel": padded.T[None], "positions": positions})
+        memory: Memory = self.encoder({"mel": padded.T[None], "positions": positions})
         return memory
 
     def read(self, memory: Memory, draft: Sequence[int] = (), trusted: int = 0) -> list[int]:
@@ -69,8 +68,8 @@ class Reader:
             old = past[0].shape[2]
             fed = tokens[old:] + guess
             feed["embeddings"] = (self._embeddings[fed] + self._text_positions[old : old + len(fed)])[None]
-            *past, hidden = self._decoder.run(None, feed | {f"past{i}": value for i, value in enumerate(past)})
-            logits = self._head.run(None, {"hidden": hidden[0, -1 - len(guess) :]})[0]
+            *past, hidden = self.decoder(feed | {f"past{i}": value for i, value in enumerate(past)})
+            logits = self.head(hidden[0, -1 - len(guess) :])
             if self._bias:
                 self._bias.add(logits, tokens + guess)
             best = self._usable[logits.argmax(-1)].tolist()

@@ -66,6 +66,10 @@ class Ear:
         self._stitched = ""
         self._draft: list[int] = []
 
+    def read_with(self, reader: Reader) -> None:
+        """Use a reader that expects other phrases."""
+        self._reader = reader
+
     @property
     def text(self) -> str:
         """The open words as Whisper wrote them."""

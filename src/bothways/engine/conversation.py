@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING, Any, Literal
 import numpy as np
 
 from bothways.audio import Resampler
-from bothways.backbone.tree import Path
 from bothways.clock import EAR_BLOCK, EAR_RATE, TICK_S, VOICE_BLOCK, VOICE_RATE, Audio, end_of
 from bothways.dialogue import Action, Delegation, NoteKind
 from bothways.ears.cues import Senses
@@ -19,6 +18,7 @@ from bothways.engine.decoder import Decoder
 from bothways.engine.delegation import Dictation
 from bothways.engine.errands import Errands, Event
 from bothways.engine.floor import Eagerness, Floor, Turn
+from bothways.engine.foresight import Foresight
 from bothways.engine.memory import Memory
 from bothways.engine.writer import compose, hand_over, take_down
 from bothways.layouts.folded import Context
@@ -68,6 +68,7 @@ class Conversation:
         self._ledger = self.errands.ledger
         self._decoder = Decoder(model.backbone, model.drafter, seed)
         self.memory = Memory(self._v, context, self._decoder.cache, self._briefing.is_pinned)
+        self._foresight = Foresight(self._layout, context, self.ear.cues, self._decoder)
         self._offer(home.tools() if home else ())
         self._speech: Speech | None = None
         self._dictation: Dictation | None = None
@@ -80,19 +81,30 @@ class Conversation:
 
     # What the application gives it.
 
-    def brief(self, instructions: str | None, tools: Sequence[Tool] | None) -> None:
-        """Replace either or both."""
-        context, old = self.context, self._briefing.shortlist
-        shortlist = old if tools is None or (old and list(old.tools) == list(tools)) else Shortlist(list(tools))
-        rules = self._briefing.rules if instructions is None else [instructions] * bool(instructions)
-        if rules != self._briefing.rules or shortlist is not old or not len(self._decoder.cache):
-            self._briefing.replace(rules, shortlist)
-            if shortlist and shortlist is not old:
-                context.entries = [entry for entry in context.entries if entry is not context.call]
-                context.call, self.home = None, None
-                self.ear._reader = self._model.reader.expecting(shortlist.phrases)
-                self._offer(shortlist.tools)
-            self._decoder.cache.feed([context.history()])
+    def brief(self, instructions: str | None, tools: Sequence[Tool] | Home | None) -> None:
+        """Replace either or both. A home stands for its built-in tools."""
+        context, briefing, cache = self.context, self._briefing, self._decoder.cache
+        shortlist = old = briefing.shortlist
+        if isinstance(tools, Home):
+            shortlist = None
+        elif tools is not None and not (old and old.tools == list(tools)):
+            shortlist = Shortlist(list(tools))
+        rules = briefing.rules if instructions is None else [instructions] * bool(instructions)
+        if rules != briefing.rules or shortlist is not old or not len(cache):
+            briefing.replace(rules, shortlist)
+            cache.restart(context.history(list(filter(briefing.is_pinned, context.entries))))
+        if shortlist is not old or (isinstance(tools, Home) and tools is not self.home):
+            context.entries = [entry for entry in context.entries if entry is not context.call]
+            context.call, self.home = None, tools if isinstance(tools, Home) else None
+            self.ear.read_with(
+                self._model.reader.expecting(shortlist.phrases) if shortlist else self._model.home_reader
+            )
+            self._offer(self.home.tools() if self.home else shortlist.tools if shortlist else ())
+        if instructions is not None or tools is not None:
+            cache.feed([context.history()])
+
+    def run_tools_remotely(self, remote: bool) -> None:
+        self._ledger.remote = remote
 
     def instruct(self, text: str) -> None:
         self._briefing.add(text)
@@ -136,6 +148,7 @@ class Conversation:
         yield from self._end_reply("cancelled")
         yield from self._report_dropped()
         yield from self.errands.close()
+        self._decoder.clear()
 
     def _offer(self, tools: Sequence[Tool]) -> None:
         model, self._toolbox = self._model, self._briefing.toolbox
@@ -165,6 +178,7 @@ class Conversation:
             context.finish()
             yield from self._end_reply("done")
         self.memory.tidy(idle=not (context.reply or context.call or (context.heard and cues.quiet)))
+        self._foresight.close_block()
         writing = [context.text().path] if context.reply else []
         self._decoder.close_block([context.open_words(), self.memory.refilling, *writing])
         self.blocks += 1
@@ -207,6 +221,9 @@ class Conversation:
     def _speak(self) -> Generator[Audio | Event, None, list[tuple[str, float]]]:
         """The assistant's segment: the turn decision, then text and sound. Returns the words begun."""
         context, speech, turn = self.context, self._speech, self._floor.current
+        self._foresight.before_turn(speech, is_composed=not self._dictation)
+        # Text does not depend on the turn decision. Written first, it lets one pass cover the next block too.
+        self._write()
         is_asked = not speech and self._has_room()
         anchor = self._v[Mark.START] if is_asked else self._anchor()
         audio, tokens = np.zeros(VOICE_BLOCK, np.float32), self._layout.silent
@@ -219,22 +236,27 @@ class Conversation:
                 self._actions.labels.append(Mark.INTERRUPT)
             yield from self._end_reply(turn.stop or "interrupted")
         elif anchor == self._v[Mark.START]:
+            self._foresight.forget()
             yield from self._start(turn := self._floor.begin(is_asked, end_of(self.blocks)))
+            self._write()
         words: list[tuple[str, float]] = []
         if self._speech and turn:
-            if self._dictation:
-                take_down(self._v, context, self._speech, self._dictation)
-            else:
-                compose(self._v, context, self._speech, self._decoder)
             sound = self._speech.step()
             audio, tokens, words = sound.audio, self._v.speech(sound.tokens), sound.words
             turn.words += [(word, end_of(self.blocks) - turn.began + start) for word, start in words]
             for word, _ in words:
                 self.errands.transcript.add("assistant", word)
         context.sound(anchor, tokens)
+        self._foresight.after_sound(self._speech, is_composed=not self._dictation)
         self._played = self._loopback.push(audio)
         yield audio
         return words
+
+    def _write(self) -> None:
+        if self._speech and self._dictation:
+            take_down(self._v, self.context, self._speech, self._dictation)
+        elif self._speech:
+            compose(self._v, self.context, self._speech, self._decoder)
 
     def _has_room(self) -> bool:
         """Whether the first reply that the application has asked for can begin."""
@@ -251,8 +273,9 @@ class Conversation:
     def _anchor(self) -> int:
         """The backbone's decision to start or stop, unless the application overrules it."""
         card, turn, slot = self._model.card, self._floor.current, self.context.turn()
-        chance = self._decoder.chances(slot, self._drafts(slot.path, slot.among[0]))[1]
+        chance = self._decoder.chances(slot)[1]
         if not turn:
+            self._foresight.start_chance = chance
             changes = chance > card.start_above[self.eagerness] and not (self._floor.is_users or self._is_hushed)
         else:
             changes = bool(turn.stop) or (
@@ -279,15 +302,6 @@ class Conversation:
         yield self.event("reply", id=turn.id, status="started", cause=turn.cause)
         if is_answer and self._delegates == "all" and not turn.script:
             hand_over(self._v, context, self._speech, self._decoder)
-
-    def _drafts(self, path: Path, anchor: int) -> Iterator[Path]:
-        """What this block will most likely ask next, so that one pass answers it all."""
-        context, speech = self.context, self._speech
-        yield [*path, (anchor, *(self._v.speech(speech.upcoming()) if speech else self._layout.silent))]
-        if speech and speech.wants_text and not self._dictation:
-            yield self._decoder.draft(context.text().path)
-        elif not speech and context.heard and self.ear.cues.quiet > 3:
-            yield [*context.open_words(), self._v[Mark.ASSISTANT]]
 
     def _end_reply(self, status: str) -> Iterator[Event]:
         if self._dictation:

@@ -9,6 +9,7 @@ import onnxruntime
 from numpy.typing import NDArray
 
 from bothways.clock import Audio
+from bothways.sessions import in_turns
 from bothways.voices.accent import symbols_of
 from bothways.voices.lexicon import phones_of
 from bothways.voices.phones import SILENT, token_of
@@ -54,10 +55,7 @@ class Network:
         self._replaced: dict[str, list[str]] = settings.get("phoneme_map") or {}
         self._noise = np.float32(settings["inference"]["noise_scale"])
         self._scales = np.array([0, settings["inference"]["length_scale"] * _LENGTH, 0], np.float32)
-        self._encoder, self._decoder = (
-            onnxruntime.InferenceSession(file, options, providers=["CPUExecutionProvider"])
-            for file in (encoder, decoder)
-        )
+        self.encoder, self.decoder = (in_turns(file, options) for file in (encoder, decoder))
         sample = self.encode([Word(text, phones_of(text)) for text in ("many", "happy", "days")])
         latent = np.hstack([frames.mean for frames in sample])
         self.channels = len(latent)
@@ -69,7 +67,7 @@ class Network:
         ids = np.array([[self._ids[symbol][0] for spelling in spellings for symbol, _ in spelling]])
         inputs = {"input": ids, "input_lengths": np.array([ids.size]), "scales": self._scales}
         inputs["duration_noise"] = np.zeros((1, 2, ids.size), np.float32)
-        mean, log_scale, durations = (output[0] for output in self._encoder.run(None, inputs))
+        mean, log_scale, durations = (output[0] for output in self.encoder(inputs))
         result, start = [], 0
         for word, spelling in zip(words, spellings, strict=True):
             owners = np.array([owner for _, owner in spelling])
@@ -113,7 +111,7 @@ class Network:
             "fine_end": (end + _FINE_CONTEXT - coarse) * _FIRST_UPSAMPLING,
         }
         inputs = {"latent": latent[None], "mask": np.ones((1, 1, latent.shape[1]), np.float32)}
-        (audio,) = self._decoder.run(None, inputs | {name: np.array([at]) for name, at in crops.items()})
+        (audio,) = self.decoder(inputs | {name: np.array([at]) for name, at in crops.items()})
         return audio.ravel()[(start - fine) * HOP : (end - fine) * HOP]
 
 

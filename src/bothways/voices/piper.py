@@ -34,11 +34,11 @@ class PiperVoice:
             from bothways.voices.split import split  # onnx is slow to import
 
             split(onnx_file, number, encoder, decoder)
-        self._network = Network(settings, encoder, decoder, options)
+        self.network = Network(settings, encoder, decoder, options)
 
     def open(self, seed: int, pronunciations: Pronunciations | None = None) -> Speech:
         """Begin a reply."""
-        return Speech(self._network, seed, pronunciations)
+        return Speech(self.network, seed, pronunciations)
 
     def speak(self, text: str, seed: int = 0) -> tuple[Audio, list[tuple[str, float]]]:
         """A whole text at once: its sound, and each written word with its start in seconds."""

@@ -80,11 +80,11 @@ class Speech:
         """The text up to the end of the last word that has begun to sound."""
         return self._reader.text[: self._said]
 
-    def upcoming(self) -> tuple[int, ...]:
-        """The tokens of the next `step`: exact once its words are planned, and a guess before."""
+    def upcoming(self, later: int = 0) -> tuple[int, ...]:
+        """The tokens of the next `step`, or of a `later` one: exact once its words are planned, and a guess before."""
         if self._is_cut:
             return (SILENT,) * TICKS_PER_BLOCK
-        middles = (self._frame(self._block + (tick + 0.5) / TICKS_PER_BLOCK) for tick in range(TICKS_PER_BLOCK))
+        middles = (self._frame(self._block + later + (tick + 0.5) / TICKS_PER_BLOCK) for tick in range(TICKS_PER_BLOCK))
         return tuple(self._timeline.token_at(int(frame), self._reader.words) for frame in middles)
 
     def step(self) -> Sound:
