@@ -58,9 +58,10 @@ class TorchRunner(Runner):
         """From a `transformers` folder of safetensors."""
         device = choose_device(device)
         require(AutoConfig.from_pretrained(folder, trust_remote_code=False), calls, limit, device)
-        model, report = AutoModelForCausalLM.from_pretrained(
+        loaded: Any = AutoModelForCausalLM.from_pretrained(
             folder, dtype=precision(device), use_safetensors=True, trust_remote_code=False, output_loading_info=True
         )
+        model, report = loaded
         if report["missing_keys"]:
             raise ValueError(f"{folder} lacks the weight {min(report['missing_keys'])}")
         return cls(model, calls, limit, device)
