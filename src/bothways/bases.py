@@ -1,10 +1,13 @@
 """The pretrained models that ours is built on: from the Hugging Face hub, or from a folder."""
 
+import json
 import os
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 FOLDER_VARIABLE = "BOTHWAYS_BASES"
+WEIGHTS, INDEX = "model.safetensors", "model.safetensors.index.json"
 
 
 class ModelError(RuntimeError):
@@ -39,8 +42,41 @@ class Base:
         return Path(str(found[0])).parents[len(Path(self.files[0]).parts) - 1]
 
 
+class Transformer(Base):
+    """`repo` may also be a folder, and the weights may be in shards."""
+
+    def folder(self) -> Path:
+        if (folder := Path(self.repo)).is_absolute() or (folder / "config.json").is_file():
+            for name in _needed(folder):
+                if not (folder / name).is_file():
+                    raise ModelError(f"{folder / name} is missing")
+            return folder
+        folder = Base(self.repo, ("config.json",)).folder()
+        if not all((folder / name).is_file() for name in _needed(folder)):
+            for name in ("generation_config.json", "tokenizer.json", "tokenizer_config.json", INDEX):
+                with suppress(ModelError):
+                    Base(self.repo, (name,)).folder()
+        return Base(self.repo, _needed(folder)).folder()
+
+
+def _needed(folder: Path) -> tuple[str, ...]:
+    return "config.json", "tokenizer.json", *(file.name for file in weight_files(folder))
+
+
 def transformer(repo: str) -> Base:
-    return Base(repo, ("config.json", "generation_config.json", "tokenizer.json", "model.safetensors"))
+    return Transformer(repo, ("config.json", "generation_config.json", "tokenizer.json", WEIGHTS))
+
+
+def weight_files(folder: Path) -> list[Path]:
+    """Only safetensors are ever read, since a pickled checkpoint can run code."""
+    if (folder / WEIGHTS).is_file() or not (folder / INDEX).is_file():
+        return [folder / WEIGHTS]
+    try:
+        names = json.loads((folder / INDEX).read_text(encoding="utf-8-sig"))["weight_map"].values()
+        first, *others = sorted({folder / Path(name).name for name in names})
+    except (ValueError, KeyError, TypeError, AttributeError):
+        raise ModelError(f"{folder / INDEX} does not list the shards") from None
+    return [first, *others]
 
 
 def piper(voice: str) -> Base:

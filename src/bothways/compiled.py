@@ -12,9 +12,12 @@ import platformdirs
 import psutil
 from filelock import FileLock
 
-FORMAT = 1
+from bothways.bases import weight_files
+
+FORMAT = 2
 """Raise this when a compiler's output changes."""
 CACHE_VARIABLE = "BOTHWAYS_CACHE"
+FLOAT32_VARIABLE = "BOTHWAYS_FLOAT32"
 
 
 def cache_folder() -> Path:
@@ -25,8 +28,8 @@ def cache_folder() -> Path:
 
 def session_options(threads: int | None = None) -> ort.SessionOptions:
     options = ort.SessionOptions()
-    allowed = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else 4
-    options.intra_op_num_threads = threads or min(4, allowed, psutil.cpu_count(logical=False) or allowed)
+    allowed = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else 8
+    options.intra_op_num_threads = threads or min(8, allowed, psutil.cpu_count(logical=False) or allowed)
     # The graphs take turns on the same cores, so no graph's threads may spin on after its run.
     options.add_session_config_entry("session.force_spinning_stop", "1")
     options.enable_mem_pattern = False
@@ -34,9 +37,10 @@ def session_options(threads: int | None = None) -> ort.SessionOptions:
     return options
 
 
-def _cached(part: str, base: Path, adapter: Path, build: Callable[[Path], None]) -> Path:
-    stat = (base / "model.safetensors").stat()
-    digest = hashlib.sha256(f"{FORMAT} {stat.st_size} {stat.st_mtime_ns}".encode() + adapter.read_bytes())
+def _cached(part: str, base: Path, adapter: Path | None, build: Callable[[Path], None]) -> Path:
+    stats = [file.stat() for file in (base / "config.json", *weight_files(base))]
+    digest = hashlib.sha256(f"{FORMAT} {[(stat.st_size, stat.st_mtime_ns) for stat in stats]}".encode())
+    digest.update(adapter.read_bytes() if adapter else b"")
     folder = cache_folder() / f"{part}-{digest.hexdigest()[:16]}"
     with FileLock(cache_folder() / f"{part}.lock"):
         if not folder.exists():
@@ -57,10 +61,13 @@ def ear(base: Path, adapter: Path) -> Path:
     return _cached("ear", base, adapter, build)
 
 
-def backbone(base: Path, adapter: Path) -> Path:
+def backbone(base: Path, adapter: Path | None, exact: bool = False) -> Path:
+    """`exact` keeps the weights in float32."""
+    exact = exact or os.environ.get(FLOAT32_VARIABLE, "0") not in ("", "0")
+
     def build(out: Path) -> None:
         from bothways.backbone.compile import compile_backbone
 
-        compile_backbone(base, adapter, out)
+        compile_backbone(base, adapter, out, exact)
 
-    return _cached("backbone", base, adapter, build)
+    return _cached("float32 backbone" if exact else "backbone", base, adapter, build)

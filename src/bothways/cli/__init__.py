@@ -6,7 +6,18 @@ import sys
 import typer
 
 from bothways.bases import ModelError
-from bothways.cli import bench, bench_quality, bench_tools, show, talking, teach, training
+from bothways.cli import (
+    bench,
+    bench_ablations,
+    bench_quality,
+    bench_tools,
+    check,
+    show,
+    synth,
+    talking,
+    teach,
+    training,
+)
 
 app = typer.Typer(
     help="A voice model that listens, speaks and acts at the same time.",
@@ -16,15 +27,19 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
 )
 app.add_typer(talking.app)
+app.add_typer(synth.app)
 app.add_typer(training.app)
 app.add_typer(teach.app)
 app.add_typer(show.app)
+app.add_typer(check.app)
 bench.app.add_typer(bench_quality.app)
 bench.app.add_typer(bench_tools.app)
+bench.app.add_typer(bench_ablations.app, name="ablation")
 app.add_typer(bench.app, name="bench")
 
-EXTRAS = dict.fromkeys(("torch", "transformers", "scipy", "num2words"), "train")
-EXTRAS |= dict.fromkeys(("jiwer", "loguru", "pipecat", "silero_vad", "yaml"), "bench")
+EXTRAS = dict.fromkeys(("torch", "transformers", "scipy", "num2words", "accelerate", "tensorboard"), "train")
+EXTRAS |= dict.fromkeys(("jiwer", "loguru", "pipecat", "silero_vad", "peft"), "bench")
+EXTRAS |= {"tiktoken": "gpu", "yaml": "gpu", "ray": "ray"}
 
 
 def main() -> None:

@@ -1,53 +1,51 @@
-"""The commands that make data and models."""
+"""`bothways train`."""
 
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated
 
 import typer
 from typer import Argument, Option
-
-from bothways.cli.options import Corpus, Seed
 
 app = typer.Typer()
 
 
 @app.command()
-def synth(
-    out: Annotated[Path, Option(file_okay=False, help="Where dialogues.jsonl, and any audio, go.")],
-    count: Annotated[int, Option(min=1)] = 100,
-    data: Annotated[Path | None, Option(exists=True, file_okay=False, help="A corpus folder, for more text.")] = None,
-    audio: Annotated[bool, Option("--audio", help="Also voice each dialogue as a two-channel WAV file.")] = False,
-    seed: Seed = 0,
-) -> None:
-    """Make timed two-channel dialogues from text."""
-    from bothways.data.synth import synthesise
-
-    synthesise(out, count, data, audio, seed)
-
-
-@app.command()
 def train(
     recipe: Annotated[
-        Literal["default", "sla-dpo"],
-        Argument(metavar="RECIPE", help="'default' makes every shipped weight; 'sla-dpo' tunes a model's timing."),
+        str,
+        Argument(
+            metavar="RECIPE", help="default, sla-cpt, sla-sft, sla-dpo, bayling-sft, bayling-dpo, or a TOML file."
+        ),
     ],
-    data: Corpus,
+    data: Annotated[
+        Path,
+        Option(exists=True, help="Dialogues, recordings, shards or prepared files; for 'default', a corpus folder."),
+    ],
     out: Annotated[Path, Option(file_okay=False, help="Then works as --model. Run again to resume.")],
-    minutes: Annotated[float, Option(min=0.1, help="The time budget.")] = 150,
+    minutes: Annotated[float | None, Option(min=0.01, help="A time budget, in place of the recipe's length.")] = None,
     steps: Annotated[int | None, Option(min=1, help="Steps in each stage, in place of a time budget.")] = None,
     start: Annotated[str | None, Option("--from", metavar="NAME|DIR", help="Train this model further.")] = None,
-    backbone: Annotated[str | None, Option(help="Another SmolLM2 as the base, by its name on the hub.")] = None,
+    backbone: Annotated[str | None, Option(metavar="NAME|DIR", help="Another Hugging Face causal LM.")] = None,
+    seed: Annotated[int | None, Option(min=0)] = None,
+    prepare: Annotated[
+        bool, Option("--prepare", help="Only write the examples to --out, to be another run's --data.")
+    ] = False,
 ) -> None:
-    """Train a model on a CPU, or on a GPU if there is one."""
-    from bothways.card import Card, model_folder
-    from bothways.train.default import PreferenceRecipe, Recipe
-    from bothways.train.loop import Budget
+    """Train a model on a CPU, or on GPUs if there are any."""
+    from bothways.train.recipe import names, read_recipe
 
-    kind = Recipe
-    if recipe == "sla-dpo":
-        kind, start, steps = PreferenceRecipe, start or "default", steps or 200
     if start and backbone:
         raise ValueError("--from keeps that model's backbone, so leave out --backbone")
-    card = Card(backbone=backbone) if backbone else None
-    kind(data, out, Budget(60 * minutes, steps), model_folder(start) if start else None, card).run()
-    typer.echo(f"Trained. Try it: bothways talk --model {out}")
+    if f"{recipe}-interleaved" in names() and start and Path(start, "backbone").is_dir():
+        recipe += "-interleaved"
+    chosen = read_recipe(recipe).changed(
+        steps=steps, minutes=None if steps else minutes, start=start, backbone=backbone, seed=seed
+    )
+    from bothways.train import run
+
+    if prepare:
+        run.prepare(chosen, data, out)
+        typer.echo(f"Prepared. Train with --data {out}")
+    else:
+        run.run(chosen, data, out)
+        typer.echo(f"Trained. Try it: bothways talk --model {out}")

@@ -6,40 +6,41 @@ from pathlib import Path
 
 import torch
 from torch import Tensor, nn
-from transformers import AttentionInterface, AutoModel
+from transformers import AttentionInterface
 
+from bothways.backbone.architecture import check_runs
 from bothways.backbone.tree import Tree
 from bothways.ears.cues import CUES, USED_CUES
 from bothways.layouts.vocabulary import Mark, Vocabulary
 from bothways.train import batches, lora
 from bothways.train.batches import Arrays, Row
+from bothways.train.language import open_language_model, plain_attention
 from bothways.train.lessons import Lesson
-from bothways.train.loop import Budget, Losses, device, fit, precision
+from bothways.train.loop import PLAIN, Budget, Losses, Tuning, device, fit, precision
+from bothways.train.losses import likelihoods, weighted
+from bothways.train.recipe import Recipe
 
 RANK = 32
 CPU_ROWS, GPU_ROWS = (2, 384), (14, 896)
 """Rows in a step, and positions in a row."""
-NEAREST_WORDS = {Mark.END: "<|im_end|>", Mark.CALL_BEGIN: "\n", Mark.CUT: " --", Mark.PLAN: " action"}
-"""Markers start from the embedding of their name, or of these."""
+NEAREST_WORDS = {Mark.CALL_BEGIN: "\n", Mark.CUT: " --", Mark.PLAN: " action"}
+"""Markers start from the embedding of their name, or of these. END starts from the base's end of text."""
 
 
 def _attention(
     module: nn.Module, query: Tensor, key: Tensor, value: Tensor, bias: Tensor, scaling: float, **_: object
 ) -> tuple[Tensor, None]:
-    """On a CPU the fused kernel is 2.5 times slower than plain products with the heads that share keys stacked."""
-    rows, heads, length, size = query.shape
     if query.is_cuda:
-        key, value = (x.repeat_interleave(heads // x.shape[1], 1) for x in (key, value))
+        key, value = (x.repeat_interleave(query.shape[1] // x.shape[1], 1) for x in (key, value))
         return nn.functional.scaled_dot_product_attention(query, key, value, bias, scale=scaling).transpose(1, 2), None
-    scores = (query * scaling).reshape(rows, key.shape[1], -1, size) @ key.mT
-    weights = (scores.view(rows, heads, length, length) + bias).softmax(-1)
-    return (weights.view(scores.shape) @ value).view(query.shape).transpose(1, 2), None
+    return plain_attention(query, key, value, bias, scaling).transpose(1, 2), None
 
 
 AttentionInterface.register("grouped", _attention)
 
 
-Objective = Callable[[list[Row], random.Random], Losses]
+Objective = Callable[[list[Row], Tensor, random.Random], Losses]
+"""A loss, from rows and their hidden states."""
 
 
 class Trainee(nn.Module):
@@ -47,25 +48,27 @@ class Trainee(nn.Module):
 
     def __init__(self, base: Path, vocabulary: Vocabulary, dtype: torch.dtype) -> None:
         super().__init__()
-        self.model = AutoModel.from_pretrained(base, dtype=dtype, attn_implementation="grouped")
+        whole = open_language_model(base, dtype, "grouped").requires_grad_(False)
+        self.model, self.head = whole.base_model, whole.get_output_embeddings().weight
         lora.adapt(self.model, r"^layers\.", RANK)
         self.vocabulary = vocabulary
         table = self.model.embed_tokens.weight
         added = torch.randn(vocabulary.added_tokens, table.shape[1]) * 0.01
+        answers, ends = torch.zeros_like(added), torch.tensor(whole.config.eos_token_id or 0).view(-1)
         for mark in Mark:
-            name = NEAREST_WORDS.get(mark, " " + mark.name.lower())
-            added[mark] = table[[2] if mark is Mark.END else vocabulary.encode(name)].float().mean(0)
-        self.added_in = nn.Parameter(added)
-        writes_text = torch.tensor([index in (Mark.END, Mark.CALL_BEGIN) for index in range(len(added))])
-        self.added_out = nn.Parameter(added * writes_text[:, None])
+            like = ends if mark is Mark.END else vocabulary.encode(NEAREST_WORDS.get(mark, " " + mark.name.lower()))
+            added[mark] = table[like].float().mean(0)
+            if mark in (Mark.END, Mark.CALL_BEGIN):
+                answers[mark] = self.head[like].float().mean(0)
+        self.added_in, self.added_out = nn.Parameter(added), nn.Parameter(answers)
         cues = torch.randn(CUES, table.shape[1]) * 0.025
         cues[:2] += table[vocabulary.encode(" ...")].float().mean(0)
         cues[USED_CUES:] = 0
         self.cues = nn.Parameter(cues)
 
-    def forward(self, trees: list[Tree]) -> Tensor:
+    def forward(self, trees: list[Tree] | Arrays) -> Tensor:
         """Hidden states for the trees' nodes, padded to rows."""
-        return self.states(batches.inputs(trees, self.vocabulary))
+        return self.states(trees if isinstance(trees, dict) else batches.inputs(trees, self.vocabulary))
 
     def states(self, inputs: Arrays) -> Tensor:
         x = _on_device(inputs)
@@ -90,10 +93,11 @@ class Trainee(nn.Module):
             states = hidden[group["row"], group["slot"]]
             logits = (states.float() @ self.added_out.T).masked_fill(~group["allowed"], -torch.inf)
             if name == "text":
-                logits = torch.cat([nn.functional.linear(states, self.model.embed_tokens.weight).float(), logits], 1)
-            each = nn.functional.cross_entropy(logits, group["answer"], reduction="none")
-            total = total + each @ group["weight"]
-            measured[name] = each.mean().detach()
+                text = nn.functional.linear(states, self.head[: self.vocabulary.text_tokens])
+                logits = torch.cat([text.float(), logits], 1)
+            each = likelihoods(logits, group["answer"])
+            total = total + weighted(each, group["weight"])
+            measured[name] = -each.mean().detach()
         return {"loss": total, **measured}
 
 
@@ -111,19 +115,25 @@ def train(
     start: Path | None = None,
     rate: float | None = None,
     objective: Callable[[Trainee, Vocabulary], Objective] | None = None,
+    recipe: Recipe | None = None,
+    tuning: Tuning = PLAIN,
 ) -> None:
     """`dialogue` draws one dialogue's lessons. `start` is an adapter to continue from, more gently.
 
-    `objective` makes a loss to use in place of the lessons' own.
+    `objective` makes a loss to use in place of the lessons' own. A `recipe` sets the rows, seed and precision.
     """
+    check_runs(base)
     torch.manual_seed(0)
-    model = Trainee(base, vocabulary, precision()).to(device())
+    model, team = Trainee(base, vocabulary, precision(recipe.precision if recipe else "auto")).to(device()), tuning.team
     if start:
         lora.load(model, start)
     seed = start.read_bytes()[-64:].hex() if start else ""
     other = objective(model, vocabulary) if objective else None
+    shared = team.replicate(model) if team else model
 
     count, size = GPU_ROWS if torch.cuda.is_available() else CPU_ROWS
+    if recipe and team:
+        count, size, seed = -(-recipe.rows // team.size), recipe.row, f"{seed} {recipe.seed} {team.index} "
 
     def rows(step: int) -> list[Row]:
         rng = random.Random(f"{seed}{step}")
@@ -137,10 +147,12 @@ def train(
 
     def losses(step: int) -> Losses:
         if other:
-            return other(rows(step), random.Random(step))
+            made = rows(step)
+            return other(made, shared(batches.inputs([row.tree for row in made], vocabulary)), random.Random(step))
         inputs, targets = batch(step)
-        return model.scored(model.states(inputs), targets)
+        return model.scored(shared(inputs), targets)
 
     gently = start and not torch.cuda.is_available()
-    fit(model, losses, rate or (3e-4 if gently else 6e-4), budget, work / "backbone.checkpoint")
-    lora.save(model, out)
+    fit(model, losses, rate or (3e-4 if gently else 6e-4), budget, work / "backbone.checkpoint", tuning)
+    if not team or team.leads:
+        lora.save(model, out)

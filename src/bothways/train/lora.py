@@ -1,6 +1,7 @@
 """Low-rank adapters, merged into the frozen weight before each pass so that a layer stays one matrix product."""
 
 import re
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -8,6 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from bothways import weights
+from bothways.bases import ModelError
 
 
 class _MergedProduct(torch.autograd.Function):
@@ -55,7 +57,24 @@ def save(model: nn.Module, path: Path) -> None:
 
 
 def load(model: nn.Module, path: Path) -> None:
-    stored = weights.load_adapter(path)
-    with torch.no_grad():
-        for name, value in trained(model).items():
-            value.copy_(torch.from_numpy(stored[name]))
+    assign(model, {name: torch.from_numpy(value) for name, value in weights.load_adapter(path).items()}, path)
+
+
+def assign(model: nn.Module, stored: Mapping[str, Tensor], path: Path) -> None:
+    """Set all that is trained. Whatever is missing, left over or of another shape is an error."""
+    values = trained(model)
+    for name in sorted(values.keys() | stored.keys()):
+        if name not in values or name not in stored or values[name].shape != stored[name].shape:
+            raise ModelError(f"{path} does not fit this model: they differ in {name}")
+    for name, value in values.items():
+        value.data.copy_(stored[name])
+
+
+def merge(model: nn.Module) -> None:
+    """Put plain linear layers back, with their adapters added in."""
+    for name, module in list(model.named_modules()):
+        if isinstance(module, LowRank):
+            plain = nn.Linear(*module.weight.shape[::-1], device="meta")
+            module.weight.data = torch.addmm(module.weight.data, module.lora_b.data, module.lora_a.data)
+            plain.weight, plain.bias = module.weight, module.bias
+            model.set_submodule(name, plain)

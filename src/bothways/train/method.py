@@ -4,11 +4,11 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from importlib import import_module
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple, Protocol
+from typing import TYPE_CHECKING, NamedTuple, Protocol, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, model_validator
 
 from bothways.train.recipe import Recipe
 
@@ -23,6 +23,8 @@ METHODS = {
     "sla-cpt": "bothways.train.sla:Cpt",
 }
 """A recipe names a method and cannot name code. Classes are imported when they are asked for."""
+FOLDED = ("default", "sla-sft", "sla-dpo")
+"""These train on trees of lessons that are drawn afresh for each step, in `folded.py`."""
 
 Front = Callable[[int], "nn.Module"]
 """Makes a front end for a backbone of this width.
@@ -43,8 +45,18 @@ class Tokens(BaseModel):
     """Their names, for the exported tokenizer."""
     like: dict[str, list[int]] = {}
     """An added token that is listed here starts from the mean of these text tokens."""
+    near: dict[str, list[float]] = {}
+    """One that is listed here starts from a random projection of this vector, so that like sounds start alike."""
     heads: list[list[tuple[int, int]]] = []
     """The sets that an answer may be chosen from, each as ranges of ids. Without any, it is chosen from all."""
+
+    @model_validator(mode="after")
+    def _heads_are_sets(self) -> Self:
+        for head in self.spans:
+            edges = [0, *(edge for span in head for edge in span), self.size]
+            if not head or edges != sorted(edges):
+                raise ValueError("a head's ranges must lie in the vocabulary and not overlap")
+        return self
 
     @property
     def size(self) -> int:
@@ -90,8 +102,10 @@ class Method(Protocol):
 
 
 def find_method(name: str) -> type[Method]:
+    if name in FOLDED:
+        raise ValueError(f"{name} draws its examples afresh for each step, so there are none to prepare")
     if name not in METHODS:
-        raise ValueError(f"method: {name!r} is not one of {', '.join(METHODS)}")
+        raise ValueError(f"method: {name!r} is not one of {', '.join((*FOLDED, *METHODS))}")
     module, kind = METHODS[name].split(":")
     found: type[Method] = getattr(import_module(module), kind)
     return found

@@ -15,6 +15,7 @@ from bothways.train import lora
 from bothways.train.backbone import Objective, Row, Trainee
 from bothways.train.lessons import Lesson
 from bothways.train.loop import Losses
+from bothways.train.losses import dpo
 
 BETA = 0.5
 SFT_WEIGHT = 0.5
@@ -54,15 +55,14 @@ def _is_due(lesson: Lesson) -> bool:
     return lesson.answer == lesson.slot.among[1]
 
 
-def objective(model: Trainee, v: Vocabulary) -> Objective:
+def objective(model: Trainee, v: Vocabulary, beta: float = BETA, sft_weight: float = SFT_WEIGHT) -> Objective:
     """The reference is the model as it is now."""
     reference = {name: value.detach().clone() for name, value in lora.trained(model).items()}
 
-    def losses(rows: list[Row], rng: random.Random) -> Losses:
-        trees = [row.tree for row in rows]
+    def losses(rows: list[Row], hidden: Tensor, rng: random.Random) -> Losses:
         with torch.no_grad():
-            before = torch.func.functional_call(model, reference, (trees,))
-        hidden, margins = model(trees), []
+            before = torch.func.functional_call(model, reference, ([row.tree for row in rows],))
+        margins = []
         for index, row in enumerate(rows):
             for stretch in stretches(row.lessons, v):
                 slots, marks = [slot for slot, _ in stretch], [m - v.text_tokens for m in stretch[0][1].slot.among]
@@ -71,8 +71,8 @@ def objective(model: Trainee, v: Vocabulary) -> Objective:
                 for preferred, rejected in pairs([_is_due(lesson) for _, lesson in stretch], rng):
                     margins.append(_total(gain, preferred) - _total(gain, rejected))
         measured = model.losses(rows, hidden)
-        dpo = -torch.nn.functional.logsigmoid(BETA * torch.stack(margins)).mean() if margins else 0 * measured["loss"]
-        return measured | {"loss": dpo + SFT_WEIGHT * measured["loss"], "dpo": dpo.detach()}
+        timing = dpo(torch.stack(margins), beta).mean() if margins else 0 * measured["loss"]
+        return measured | {"loss": timing + sft_weight * measured["loss"], "dpo": timing.detach()}
 
     return losses
 

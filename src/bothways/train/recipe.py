@@ -74,6 +74,10 @@ class Recipe(Strict):
         """With other values; None changes nothing. A length replaces any length, and `options` are merged."""
         return _checked(Recipe, _merged(self.model_dump(), {k: v for k, v in changes.items() if v is not None}))
 
+    def identity(self) -> dict[str, Any]:
+        """What may not change when a run is resumed. The weights that it starts from are compared, not their names."""
+        return self.model_dump(exclude={*ORIGINS, "parallel", "recompute", "compile", "checkpoint_minutes", "export"})
+
     def settings(self, kind: type[Settings]) -> Settings:
         """`options`, as the method's own type."""
         return _checked(kind, self.options, "options")
