@@ -5,6 +5,7 @@ import math
 import os
 import shutil
 
+import numpy as np
 import pytest
 import released_files as files
 import torch
@@ -13,8 +14,12 @@ from hypothesis import strategies as st
 from safetensors.torch import load_file, save_file
 from torch.nn import functional
 from transformers import GlmForCausalLM
+from typer.testing import CliRunner
 
+from bothways.audio import read_audio, write_wav
+from bothways.backbone import memory
 from bothways.bases import FOLDER_VARIABLE, ModelError
+from bothways.cli import app
 from bothways.glm import flow, hift, lm, released
 from bothways.glm.decoder import Decoder
 from bothways.glm.files import BAYLING, INDEX, SPEECH_DECODER, SPEECH_TOKENIZER, is_released
@@ -38,6 +43,16 @@ def text(model):
 def spare(model, tmp_path):
     """A copy to damage."""
     return shutil.copytree(model.parent, tmp_path / "spare") / model.name
+
+
+@pytest.fixture
+def question(tmp_path):
+    write_wav(tmp_path / "question.wav", [np.random.default_rng(0).normal(0, 0.1, 20_000)], channels=1)
+    return tmp_path / "question.wav"
+
+
+def command(*arguments):
+    return CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False).output
 
 
 def edit(path, **changes):
@@ -219,3 +234,43 @@ def test_pieces_merge_by_rank_and_a_character_may_span_tokens(text):
     assert text.encode("hello wo") == [259, 260, ord("o")]
     first, second = text.encode("你")
     assert (text.decode([first]), text.decode([first, second])) == ("\ufffd", "你")
+
+
+def test_too_little_gpu_memory_is_reported_before_any_weights_are_read(spare, monkeypatch):
+    edit(spare / "config.json", **files.LM)
+    (spare / INDEX).unlink()
+    monkeypatch.setattr(memory, "_free_bytes", lambda device: 16 * 10**9)
+    monkeypatch.setattr(torch.cuda, "get_device_name", lambda device: "small card")
+    with pytest.raises(ModelError, match=r"2\d\.\d GB of GPU memory is needed"):
+        released.Released(spare, "cuda")
+
+
+def test_reply_speaks_and_goes_on_past_the_context(spare, question, tmp_path):
+    edit(spare / "config.json", seq_length=128)
+    command("reply", question, "--out", tmp_path / "out", "--model", spare, "--tail", 6)
+    events = [json.loads(line) for line in (tmp_path / "out" / "question.jsonl").read_text().splitlines()]
+    sound = read_audio(tmp_path / "out" / "question.wav", channel=0)
+    began = next(event["t"] for event in events if event["type"] == "reply")
+    assert began > 1.2 and not sound[: round(began * 24_000) - 24].any()
+    assert sound[round(began * 24_000) :][:19_200].std() > 1e-3
+    assert sound[round(5.6 * 24_000) :].std() > 1e-3
+
+
+@pytest.mark.parametrize(("duplex", "ending"), [(True, "Dialogue: "), (False, "It takes turns")])
+def test_check_tries_every_part(question, tmp_path, duplex, ending):
+    model, out = files.write_release(tmp_path / "models", duplex), tmp_path / "out"
+    printed = command("check", model, question, "--out", out, "--tail", 1)
+    assert "63 speech tokens" in printed and "Speech tokenizer: 20 codes" in printed and ending in printed
+    assert all(0 <= len(read_audio(out / f"question.{kind}.wav")) - 38_400 <= 280 for kind in ("live", "whole"))
+    assert (out / "question.jsonl").exists() == duplex
+
+
+def test_check_refuses_before_it_writes(model, question, tmp_path):
+    with pytest.raises(ModelError, match="default is not a released model"):
+        command("check", "default", question)
+    with pytest.raises(ValueError, match="would overwrite the input"):
+        command("check", model, question, "--out", question.parent)
+    write_wav(question, [np.zeros(61 * 8000)], channels=1, rate=8000)
+    with pytest.raises(ValueError, match="longer than 60 s"):
+        command("check", model, question, "--out", tmp_path / "out")
+    assert not (tmp_path / "out").exists()

@@ -1,12 +1,13 @@
 """Try the released weights: speech to codes to speech, then a short dialogue."""
 
 from collections.abc import Iterator, Sequence
+from itertools import accumulate
 from pathlib import Path
 
 import numpy as np
 
 from bothways import reply
-from bothways.audio import Resampler, read_audio, write_wav
+from bothways.audio import Resampler, read_audio, read_stream, write_wav
 from bothways.backbone.memory import choose_device
 from bothways.bases import ModelError
 from bothways.clock import EAR_RATE, VOICE_RATE, Audio
@@ -29,9 +30,9 @@ def check(model: str, source: Path, out: Path, tail_s: float) -> Iterator[str]:
     for _, problem in reply.check([source], out):
         if problem:
             raise ValueError(problem)
-    audio = read_audio(source, EAR_RATE)
-    if len(audio) > LONGEST_S * EAR_RATE:
+    if any(samples > LONGEST_S * EAR_RATE for samples in accumulate(map(len, read_stream(source, EAR_RATE)))):
         raise ValueError(f"{source}: longer than {LONGEST_S} s; one spoken question is enough")
+    audio = read_audio(source, EAR_RATE)
     text = TextTokenizer(model)
     yield f"Text tokenizer: {text.text_tokens} text tokens, {len(text.speech)} speech tokens, [SILENCE] {text.silence}"
     out.mkdir(parents=True, exist_ok=True)

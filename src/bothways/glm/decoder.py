@@ -44,8 +44,8 @@ class Decoder:
             each.to(self.device, torch.float32).eval().requires_grad_(False) for each in (flow, hift)
         )
         estimator = Graphed(flow.estimator.to(half_precision(self.device)))
-        self.draw = Batched(partial(self._run, lambda *inputs: (flow(*inputs, estimator),)))
-        self.vocode = Batched(partial(self._run, hift))
+        self.draw = Batched(partial(self._run, lambda *inputs: (flow(*inputs, estimator),)), gathers=True)
+        self.vocode = Batched(partial(self._run, hift), gathers=True)
 
     @classmethod
     def load(cls, folder: Path, device: str | torch.device = "cpu") -> "Decoder":
