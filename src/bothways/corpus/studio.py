@@ -197,7 +197,7 @@ def _joined(words: list[Word], start: float, end: float) -> Audio:
 
 
 def _place(channel: Audio, t: float, sound: Audio) -> None:
-    room = channel[round(t * EAR_RATE) :][: len(sound)]
+    room = channel[max(0, round(t * EAR_RATE)) :][: len(sound)]
     sound, edge = sound[: len(room)].copy(), min(len(_FADE), len(room))
     sound[:edge] *= _FADE[:edge]
     sound[::-1][:edge] *= _FADE[:edge]
