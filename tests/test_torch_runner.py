@@ -9,7 +9,7 @@ import pytest
 import torch
 from transformers import AutoConfig, AutoModelForCausalLM, DynamicCache
 
-from bothways.backbone import memory, sequence, torch_runner
+from bothways.backbone import attention, memory, sequence, torch_runner
 from bothways.backbone.compile import compile_backbone
 from bothways.backbone.onnx_runner import OnnxRunner, choose
 from bothways.backbone.sampler import Sampler
@@ -112,6 +112,38 @@ def test_guesses_that_keep_failing_are_no_longer_fed(runner, monkeypatch):
     stream.ask([1], SPEECH, draft=[0] * 30, count=30)
     assert fed[0] == 1 + sequence.MOST_GUESSES
     assert set(fed[10:]) == {1}
+
+
+def slow_flash(q, keys, values, borders, starts, most_queries, most_keys, *_, seqused_k):
+    """What FlashAttention's variable-length kernel computes, down to an infinite log-sum-exp where there is no key."""
+    out, mass = torch.zeros_like(q), torch.full((q.shape[1], len(q)), torch.inf)
+    for first, last, start, length in zip(borders, borders[1:], starts, seqused_k, strict=False):
+        assert last - first <= most_queries
+        assert length <= most_keys
+        if length:
+            k, v = (x[start : start + length].repeat_interleave(q.shape[1] // x.shape[1], 1) for x in (keys, values))
+            scores = torch.einsum("qhd,khd->hqk", q[first:last], k) / q.shape[2] ** 0.5
+            out[first:last], mass[:, first:last] = (
+                torch.einsum("hqk,khd->qhd", scores.softmax(2), v),
+                scores.logsumexp(2),
+            )
+    return out, mass
+
+
+@pytest.mark.parametrize("calls", [1, 3, 30])
+@pytest.mark.parametrize(("heads", "shared"), [(32, 2), (28, 4), (4, 4)])
+def test_the_gpu_attention_is_laid_out_like_the_cpu_one(monkeypatch, heads, shared, calls):
+    monkeypatch.setattr(torch.ops.aten, "_flash_attention_forward", slow_flash)
+    rng, places = random.Random(calls), []
+    for row in rng.sample(range(30), calls):
+        first = rng.choice([0, rng.randrange(30)])
+        places += [(64 * row, first + step) for step in range(rng.choice([1, 9, 30]))]
+    starts, positions = torch.tensor([*places, *[(64 * 30, 0)] * 3]).T
+    torch.manual_seed(0)
+    inputs = torch.randn(len(starts), heads, 8), *torch.randn(2, 64 * 30 + 1, shared, 8)
+    expected = attention.call_by_call(starts, positions)(*inputs)
+    torch.testing.assert_close(attention.flash(starts, positions, 64, heads, shared)(*inputs), expected)
+    torch.testing.assert_close(attention.run_by_run(starts, positions, 64, heads // shared)(*inputs), expected)
 
 
 def test_the_seed_decides_the_sample(runner):

@@ -1,12 +1,14 @@
 """The layers of a Llama, Qwen2 or GLM model, arranged for few kernels, over one cache for all calls."""
 
+from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
 from torch.nn.functional import linear, pad, rms_norm, silu
 
-from bothways.backbone.attention import call_by_call, flash
+from bothways.backbone.attention import Attend, call_by_call, flash
 from bothways.backbone.memory import head_size
 
 
@@ -25,18 +27,19 @@ class Body:
 
     def __init__(self, model: Any, calls: int, limit: int) -> None:
         config, self._norm = model.config, model.model.norm.weight.data
-        self._limit, self._epsilon = limit, config.rms_norm_eps
+        self._epsilon = config.rms_norm_eps
         self._heads, self._shared = config.num_attention_heads, config.num_key_value_heads
         self._layers = [_layer(layer) for layer in model.model.layers]
         self._rotary = _Rotary(model, limit)
-        self._attention = flash if self._norm.is_cuda else call_by_call
+        on_gpu = partial(flash, limit=limit, heads=self._heads, shared=self._shared)
+        self._attention: Callable[[Tensor, Tensor], Attend] = on_gpu if self._norm.is_cuda else call_by_call
         self.spare = calls * limit
         self.cache = self._norm.new_empty(len(self._layers), 2, self.spare + 1, self._shared, head_size(config))
 
     def __call__(self, rows: Tensor, places: Tensor) -> Tensor:
         """Embeddings [tokens, width] to final states. `places` has each token's call's first slot, and its position."""
         starts, positions = places
-        slots, attend = starts + positions, self._attention(starts, positions, self._limit)
+        slots, attend = starts + positions, self._attention(starts, positions)
         rotations, x, turned = self._rotary(positions), rows.clone(), self._heads + self._shared
         for layer, (keys, values) in zip(self._layers, self.cache, strict=True):
             qkv = linear(self._normed(x, layer.first_norm), layer.qkv, layer.qkv_bias)

@@ -44,6 +44,7 @@ class TorchRunner(Runner):
         model.to(self.device).eval()
         self.embeddings: Tensor = model.get_input_embeddings().weight.data
         self.body = Body(model, calls, limit)
+        # It must not gather: a stage that does waits for no other that does, and the voice should wait for this one.
         self.ask = Batched(self._answer)
         self._graphed, self._sampler = Graphed(self.body), Sampler(model.lm_head.weight.data)
         self._free = list(reversed(range(0, calls * limit, limit)))
@@ -59,7 +60,12 @@ class TorchRunner(Runner):
         device = choose_device(device)
         require(AutoConfig.from_pretrained(folder, trust_remote_code=False), calls, limit, device)
         loaded: Any = AutoModelForCausalLM.from_pretrained(
-            folder, dtype=precision(device), use_safetensors=True, trust_remote_code=False, output_loading_info=True
+            folder,
+            dtype=precision(device),
+            use_safetensors=True,
+            use_kernels=False,
+            trust_remote_code=False,
+            output_loading_info=True,
         )
         model, report = loaded
         if report["missing_keys"]:

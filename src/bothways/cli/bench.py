@@ -102,6 +102,9 @@ def speed(
         Option(help="Time random weights of this shape on PyTorch, instead of a model."),
     ] = None,
     calls: Annotated[int | None, Option(min=1, max=4096, help="With --shape, the most calls to try.")] = None,
+    everything: Annotated[
+        bool, Option("--all", help="Also an hour of audio, 500 files, synth, train and teach. About an hour.")
+    ] = False,
     file: JsonFile = None,
 ) -> None:
     """Start-up, memory, and compute in a busy conversation."""
@@ -109,8 +112,8 @@ def speed(
 
     check_outputs([file])
     if shape:
-        if model != "default":
-            raise ValueError("--shape makes its own weights, so it takes no --model")
+        if model != "default" or everything:
+            raise ValueError("--shape makes its own weights, so it takes neither --model nor --all")
         from bothways.bench import shapes
 
         report(shapes.measure(shape, 60 * (minutes or 0.1), calls), file)
@@ -119,4 +122,4 @@ def speed(
     else:
         from bothways.bench.speed import measure
 
-        report(measure(model, max(0.1, minutes or 2)), file)
+        report(measure(model, max(0.1, minutes or 2), everything), file)
