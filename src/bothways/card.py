@@ -6,6 +6,7 @@ from typing import Annotated, Literal, Self, TypeVar
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
 
 from bothways.bases import ModelError
+from bothways.layouts.form import Form
 from bothways.weights import write_atomically
 
 DEFAULT_MODEL = Path(__file__).parent / "default"
@@ -16,6 +17,8 @@ ENDING = "ending.safetensors"
 """Format 2 adds this file. Its backbone also knows overheard speech and a back end."""
 BACKBONE = "backbone"
 """In format 3: the folder of a plain Hugging Face checkpoint."""
+FRONT = "front.safetensors"
+"""In format 3 with the sla layout: the ear."""
 Eagerness = Literal["low", "medium", "high"]
 VoiceName = Annotated[str, Field(pattern=r"^\w+-\w+-\w+$")]
 Settings = TypeVar("Settings", bound=BaseModel)
@@ -31,7 +34,7 @@ class Card(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True)
 
     format: Literal[1, 2] = 2
-    ear: str = "openai/whisper-base"
+    ear: str = "openai/whisper-base.en"
     backbone: str = "HuggingFaceTB/SmolLM2-360M-Instruct"
     voice: VoiceName = "en_US-ljspeech-medium"
     action_budget: int = Field(default=32, ge=1)
@@ -84,10 +87,9 @@ class BaylingCard(LinearCard):
 
 class SlaCard(LinearCard):
     layout: Literal["sla"] = "sla"
-    lean: bool = True
-    action_budget: int = Field(default=10, ge=1)
-    words_ahead: int | None = 3
-    calls: Literal["action", "text"] = "action"
+    context: int = Field(default=2048, ge=1024)
+    form: Form = Form()
+    silence_penalty: dict[Eagerness, float] = Field(default={"low": -2, "medium": 0, "high": 2}, min_length=3)
 
 
 class _Kind(BaseModel):

@@ -15,7 +15,7 @@ from bothways.ears.reader import Reader
 from bothways.engine.bayling import released_card, released_parts, small_parts
 from bothways.engine.call import Call
 from bothways.engine.conversation import Conversation
-from bothways.engine.decoder import Drafter
+from bothways.engine.drafter import Drafter
 from bothways.engine.floor import Floor
 from bothways.engine.linear import LinearConversation
 from bothways.engine.parts import Ear, Order
@@ -161,7 +161,7 @@ def load(
     from bothways.engine.sla import load_parts
 
     tools = load_tools(folder / TOOLS) if (folder / TOOLS).exists() else None
-    return LinearModel((runner, *load_parts(folder, card, options)), card.context, loaded, listed, tools)
+    return LinearModel((runner, *load_parts(folder, card)), card.context, loaded, listed, tools)
 
 
 def open_runner(checkpoint: Path, options: "SessionOptions", device: str | None, calls: int, limit: int) -> Runner:

@@ -41,3 +41,34 @@ def bayling(
         rows = {name: ablation.figures(name) for name in only or VARIANTS}
         print(table(rows, COLUMNS))
         save(rows, file)
+
+
+@app.command()
+def sla(
+    experiment: Annotated[Literal["hearing", "calls", "stage", "prepare"], typer.Argument(help="Or only prepare.")],
+    out: Annotated[Path, Option(file_okay=False, help="For the models, which the experiments share. They resume.")],
+    corpus: Annotated[Path | None, Option(file_okay=False, help="With speech/an4 and speech/speech-commands.")] = None,
+    prepared: Annotated[Path | None, Option(file_okay=False, help="The prepared speech, if not in OUT.")] = None,
+    minutes: Annotated[float, Option(min=0.01, help="Of pretraining. Post-training takes a quarter of it.")] = 25,
+    only: Annotated[list[str] | None, Option(metavar="NAME", help="Just this row of the table.")] = None,
+    size: Annotated[float, Option(min=0.001, max=100, help="Draw this share of the usual examples and cases.")] = 1,
+    recipe: Annotated[str, Option(help="A file that extends sla-study.")] = "sla-study",
+    file: JsonFile = None,
+) -> None:
+    """DuplexSLA: hearing from features alone, the channel of calls, and the two-sided transcription stage."""
+    from bothways.bench import check_outputs, save
+    from bothways.bench.sla.clips import PHONES, prepare
+
+    out.mkdir(parents=True, exist_ok=True)
+    check_outputs([file])
+    if not ((prepared := prepared or out / "prepared") / PHONES).exists():
+        if not corpus:
+            raise ValueError(f"{prepared} holds no prepared speech: give --corpus")
+        prepare(corpus, prepared)
+    if experiment != "prepare":
+        from bothways.bench.ablation import table
+        from bothways.bench.sla.study import COLUMNS, Study
+
+        rows = Study(prepared, out, minutes, size, recipe).rows(experiment, only)
+        print(table(rows, COLUMNS[experiment]))
+        save(rows, file)

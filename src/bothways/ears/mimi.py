@@ -85,4 +85,4 @@ def load_mimi(name: str, options: ort.SessionOptions) -> Mimi:
 
         compile_mimi(base, out)
 
-    return Mimi(compiled._cached("mimi", base, base / "config.json", build), options)
+    return Mimi(compiled._cached("mimi", base, None, build), options)

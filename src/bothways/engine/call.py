@@ -1,6 +1,5 @@
 """What an application does with a conversation: sound and text in, sound and events out."""
 
-import time
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -10,6 +9,7 @@ from typing import TYPE_CHECKING, Any, Literal, get_args
 import numpy as np
 
 from bothways.audio import Resampler, as_float
+from bothways.batching import own_time
 from bothways.clock import BLOCK_S, EAR_BLOCK, EAR_RATE, VOICE_RATE, Audio
 from bothways.ears.cues import Senses
 from bothways.engine.errands import Event
@@ -96,12 +96,12 @@ class Call:
         self._input = np.concatenate([self._input, self._resampler.push(audio)])
         while len(self._input) >= EAR_BLOCK:
             block, self._input = self._input[:EAR_BLOCK], self._input[EAR_BLOCK:]
-            resumed = time.perf_counter()
+            resumed = own_time()
             for piece in self._talk.step(block):
-                self._spent_s += time.perf_counter() - resumed
+                self._spent_s += own_time() - resumed
                 yield piece
-                resumed = time.perf_counter()
-            self._spent_s += time.perf_counter() - resumed
+                resumed = own_time()
+            self._spent_s += own_time() - resumed
             if self.blocks % round(self._model.block_s / BLOCK_S) == 0:
                 self._compute_ms[round(1000 * self._spent_s)] += 1
                 self._spent_s = 0.0
@@ -159,7 +159,7 @@ class Call:
         self,
         *,
         instructions: str | None = None,
-        tools: Sequence[Tool] | None = None,
+        tools: Sequence[Tool] | Home | None = None,
         eagerness: Eagerness | None = None,
         voice: str | None = None,
         pronunciations: Mapping[str, str] | None = None,

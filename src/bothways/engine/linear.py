@@ -58,16 +58,16 @@ class LinearConversation:
 
     # What the application gives it.
 
-    def brief(self, instructions: str | None, tools: Sequence[Tool] | None) -> None:
-        if tools:
+    def brief(self, instructions: str | None, tools: Sequence[Tool] | Home | None) -> None:
+        if tools and not isinstance(tools, Home):
             self._model.require("tools")
         if instructions is not None and instructions != self._instructions:
             if self._instructions:
                 self._model.require("replacing instructions")
             self.instruct(instructions)
         if tools is not None and self._script.errands:
-            self._stage.tools, self.home = tools, None
-            self._script.errands.offer(tools)
+            self._stage.tools, self.home = (tools.tools(), tools) if isinstance(tools, Home) else (tools, None)
+            self._script.errands.offer(self._stage.tools)
         self._restart()
 
     def instruct(self, text: str) -> None:

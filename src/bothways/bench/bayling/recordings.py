@@ -43,7 +43,7 @@ class Plan:
     tail: float
 
 
-TRAINING = Plan("training", TRAINING_VOICES, 8, (1.0, 1.6), (0.64, 0.9), 5.5)
+TRAINING = Plan("training", TRAINING_VOICES, 8, (1.0, 1.6), (0.64, 0.8), 4.5)
 TEST = Plan("test", TEST_VOICES, 2, (1.2, 2.0), (3.0, 3.8), 4.4)
 """The second question breaks into the answer to the first."""
 
@@ -71,7 +71,7 @@ def _record(plan: Plan, number: int, ear: Mimi) -> Recording:
     t, topics = rng.uniform(*plan.lead), rng.sample(range(len(TOPICS)), plan.questions)
     for topic in topics:
         words = in_a_row(t, take.words("user", rng.choice(TOPICS[topic].asked)))
-        turns.append(Speech(t, words[-1].end, words))
+        turns.append(Speech(words[0].start, words[-1].end, words))
         t = words[-1].end + rng.uniform(*plan.gap)
     audio = take.sample(plan.name, Dialogue(turns[-1].end + plan.tail, turns)).audio
     assert audio is not None
