@@ -86,7 +86,8 @@ def story(player, say):
 
 @pytest.fixture(scope="session")
 def server():
-    """The address of `bothways serve`."""
-    with subprocess.Popen([*COMMAND, "serve", "--port", "0"], stdout=subprocess.PIPE, text=True) as process:
+    """The address of `bothways serve`, which makes allowance for a slow machine."""
+    options = ["--port", "0", "--calls", "4", "--backlog", "100", "--patience", "100", "--drain", "0"]
+    with subprocess.Popen([*COMMAND, "serve", *options], stdout=subprocess.PIPE, text=True) as process:
         yield process.stdout.readline().split()[-1]
         process.terminate()

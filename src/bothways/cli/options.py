@@ -28,6 +28,17 @@ BackendUrl = Annotated[
 ]
 BackendModel = Annotated[str | None, Option("--backend-model", metavar="NAME", help="Default: the first it lists.")]
 BackendAll = Annotated[bool, Option("--backend-all", help="Give the back end every answer of substance.")]
+Voices = Annotated[
+    list[str] | None,
+    Option(
+        "--voice",
+        metavar="NAME|FILE",
+        help="A Piper voice, such as en_GB-cori-high or an .onnx file. Repeat it to offer several; the first speaks.",
+    ),
+]
+PronunciationsFile = Annotated[
+    Path | None, Option("--pronunciations", help="A file of lines such as 'Siobhan = shiv awn'.")
+]
 Instructions = Annotated[str, Option(help="A name, rules or facts for the assistant.")]
 Corpus = Annotated[Path, Option("--data", exists=True, file_okay=False, help="A corpus folder.")]
 Seed = Annotated[int, Option(min=0)]
@@ -48,12 +59,8 @@ def offered_tools(tools: Path | None, mcp: Path | None = None) -> "Iterator[list
     with ExitStack() as stack:
         # Being terminated must also leave this block, which ends the servers that it started.
         stack.callback(signal.signal, signal.SIGTERM, signal.signal(signal.SIGTERM, lambda n, _: sys.exit(128 + n)))
-        offered = stack.enter_context(open_tools(tools)) if tools and tools != mcp else []
-        if mcp:
-            from bothways.tools.mcp import mcp_tools
-
-            offered += stack.enter_context(mcp_tools(mcp, taken=[tool.name for tool in offered]))
-        yield offered if tools or mcp else None
+        paths = [path for path in (tools, mcp) if path]
+        yield stack.enter_context(open_tools(*paths)) if paths else None
 
 
 def open_backend(url: str | None, model: str | None, everything: bool = False) -> "Backend | None":

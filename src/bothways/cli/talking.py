@@ -15,8 +15,10 @@ from bothways.cli.options import (
     McpFile,
     ModelName,
     Port,
+    PronunciationsFile,
     Seed,
     ToolsFile,
+    Voices,
     offered_tools,
     open_backend,
 )
@@ -29,6 +31,8 @@ def talk(
     mic: Annotated[bool, Option("--mic", help="Talk in the terminal instead.")] = False,
     port: Port = 0,
     model: ModelName = "default",
+    voice: Voices = None,
+    pronunciations: PronunciationsFile = None,
     tools: ToolsFile = None,
     mcp: McpFile = None,
     backend_url: BackendUrl = None,
@@ -36,11 +40,13 @@ def talk(
     backend_all: BackendAll = False,
 ) -> None:
     """Start the server and open the page."""
+    import logging
     import threading
     import webbrowser
 
     from bothways import terminal
-    from bothways.server import app as server
+    from bothways.server import host, service
+    from bothways.server.app import create_app
 
     def ready(url: str) -> None:
         typer.echo(f"Talk at {url} (Ctrl-C to stop)")
@@ -48,34 +54,54 @@ def talk(
 
     backend = open_backend(backend_url, backend_model, backend_all)
     with offered_tools(tools, mcp) as offered:
-        loaded = bothways.load(model)
+        loaded = bothways.load(model, voice=voice, pronunciations=pronunciations)
         if mic:
             terminal.talk(loaded.call(offered, backend=backend), lambda text: typer.echo(text, nl=False))
         else:
-            server.serve(server.create_app(loaded, offered, backend=backend), "127.0.0.1", port, ready)
+            service.LOG.setLevel(logging.WARNING)
+            host.serve(create_app(loaded, offered, backend=backend), "127.0.0.1", port, ready)
 
 
 @app.command()
 def serve(
     host: str = "127.0.0.1",
     port: Port = 8000,
-    calls: Annotated[int, Option(min=1, help="Callers at once. The next is told that it is busy.")] = 2,
+    calls: Annotated[
+        int | None, Option(min=1, help="Callers at once. The next is told that it is busy. Default: by the cores.")
+    ] = None,
     key: Annotated[str | None, Option("--api-key", envvar="BOTHWAYS_API_KEY", help="Needed off loopback.")] = None,
+    origins: Annotated[
+        list[str] | None, Option("--allow-origin", metavar="URL", help="Another site whose pages may connect.")
+    ] = None,
+    drain: Annotated[float, Option(min=0, help="Seconds that calls may go on after SIGTERM.")] = 25,
+    backlog: Annotated[float, Option(min=0.5, help="Seconds behind at which a caller's audio is dropped.")] = 2,
+    patience: Annotated[float, Option(min=0.5, help="Seconds after which an unreachable caller is dropped.")] = 2,
+    log_transcripts: Annotated[bool, Option("--log-transcripts", help="Also log what is said and called.")] = False,
     model: ModelName = "default",
+    voice: Voices = None,
+    pronunciations: PronunciationsFile = None,
     tools: ToolsFile = None,
     mcp: McpFile = None,
     backend_url: BackendUrl = None,
     backend_model: BackendModel = None,
     backend_all: BackendAll = False,
 ) -> None:
-    """Serve the page and the Live protocol. The port opens once the model is ready."""
-    from bothways.server import app as server
+    """Serve the page, and the Live and Realtime protocols. The port opens once the model is ready."""
+    from bothways.server import guard
+    from bothways.server.app import create_app
+    from bothways.server.host import serve
+    from bothways.server.service import Limits
 
-    server.check_exposure(host, key)
+    guard.check_exposure(host, key)
+    allowed = list(map(guard.origin, origins or ()))
     backend = open_backend(backend_url, backend_model, backend_all)
     with offered_tools(tools, mcp) as offered:
-        application = server.create_app(bothways.load(model), offered, key, calls, backend=backend)
-        server.serve(application, host, port, lambda url: typer.echo(f"Serving at {url}"))
+        loaded = bothways.load(model, voice=voice, pronunciations=pronunciations)
+        limits = Limits(backlog_s=backlog, patience_s=patience)
+        application = create_app(
+            loaded, offered, key, calls, backend, origins=allowed, limits=limits, log_transcripts=log_transcripts
+        )
+        serve(application, host, port, lambda url: typer.echo(f"Serving at {url}"), drain)
 
 
 @app.command()
@@ -86,6 +112,8 @@ def reply(
     seed: Seed = 0,
     instructions: Instructions = "",
     model: ModelName = "default",
+    voice: Voices = None,
+    pronunciations: PronunciationsFile = None,
     tools: ToolsFile = None,
     mcp: McpFile = None,
     backend_url: BackendUrl = None,
@@ -102,7 +130,7 @@ def reply(
         typer.echo(problem, err=True)
     if playable := [source for source, problem in checked.items() if not problem]:
         with offered_tools(tools, mcp) as offered:
-            loaded = bothways.load(model)
+            loaded = bothways.load(model, voice=voice, pronunciations=pronunciations)
             out.mkdir(parents=True, exist_ok=True)
             for source in playable:
                 call = files.open_call(loaded, offered, seed, instructions, backend=backend)

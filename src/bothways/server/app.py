@@ -1,103 +1,99 @@
-"""The page and the sockets. Sockets only move messages; every call is stepped on one engine thread."""
+"""The server as an ASGI application: the page, both protocols, and what an operator needs."""
 
-import asyncio
-import socket
-from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
+from collections.abc import Awaitable, Callable, Collection, Sequence
+from functools import partial
 from pathlib import Path
 
-import uvicorn
+from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 from starlette.applications import Starlette
-from starlette.responses import PlainTextResponse
+from starlette.requests import HTTPConnection, Request
+from starlette.responses import JSONResponse, PlainTextResponse, Response
 from starlette.routing import Mount, Route, WebSocketRoute
 from starlette.staticfiles import StaticFiles
-from starlette.websockets import WebSocket, WebSocketDisconnect
+from starlette.types import Receive, Scope, Send
+from starlette.websockets import WebSocket
 
-from bothways.clock import BLOCK_S
+from bothways import compiled
 from bothways.model import Model
-from bothways.server.guard import is_loopback, may_talk
-from bothways.server.live import Reply, Session, error
+from bothways.server import guard, sockets
+from bothways.server.engine import Engine
+from bothways.server.live import Live
+from bothways.server.realtime import Realtime
+from bothways.server.service import Limits, Service, log
+from bothways.server.session import Session
 from bothways.tools.backend import Backend
 from bothways.tools.tool import Tool
 
-LARGEST_MESSAGE = 4 << 20
-STALL_S = 0.5
-"""When no audio has come for this long, the model is played silence until some does."""
-START_WITHIN_S = 10
-IDLE_S = 300
-SEND_WITHIN_S = 10
+_METRICS_HEADERS = {"content-type": CONTENT_TYPE_LATEST}
+
+
+def default_capacity() -> int:
+    """A call for each core that the engine uses, and never fewer than two."""
+    return max(2, int(compiled.session_options().intra_op_num_threads))
 
 
 def create_app(
     model: Model,
     tools: Sequence[Tool] | None = None,
     key: str | None = None,
-    calls: int = 2,
+    calls: int | None = None,
     backend: Backend | None = None,
+    *,
+    origins: Collection[str] = (),
+    limits: Limits | None = None,
+    log_transcripts: bool = False,
 ) -> Starlette:
-    engine = ThreadPoolExecutor(1, "engine")
-    slots = asyncio.Semaphore(calls)
+    """`origins` are other sites whose pages may connect. `await app.state.engine.drain(seconds)` ends it gently."""
+    service = Service(model, tools, backend, limits or Limits(), log_transcripts)
+    engine, metrics = Engine(calls or default_capacity()), service.metrics
+    metrics.calls.set_function(lambda: engine.calls)
+    metrics.capacity.set(engine.capacity)
+    files = StaticFiles(directory=Path(__file__).parent / "page", html=True)
 
-    async def live(connection: WebSocket) -> None:
-        if not may_talk(connection.headers, key):
-            await connection.close(1008)
-            return
-        await connection.accept("live" if "live" in connection.scope["subprotocols"] else None)
-        with suppress(WebSocketDisconnect, TimeoutError):
-            if slots.locked():
-                await connection.send_json(error("server_busy", f"all {calls} calls are taken", kind="server_error"))
-                await connection.close(1013)
-                return
-            async with slots:
-                await _converse(connection, Session(model, tools, backend), engine)
-            await connection.close()
+    def may_talk(connection: HTTPConnection) -> bool:
+        return guard.may_talk(connection.headers, key, origins, connection.client and connection.client.host)
 
-    page = StaticFiles(directory=Path(__file__).parent / "page", html=True)
-    health = Route("/health", lambda _: PlainTextResponse("ok"))
-    return Starlette(routes=[WebSocketRoute("/v1/live/sessions", live), health, Mount("/", page)])
+    async def talk(kind: type[Session], connection: WebSocket) -> None:
+        if may_talk(connection):
+            return await sockets.attend(connection, kind, service, engine)
+        metrics.refused.labels("forbidden").inc()
+        log("call_refused", reason="forbidden")
+        await connection.close(1008)
 
+    def guarded(answer: Callable[[], Response]) -> Callable[[Request], Awaitable[Response]]:
+        async def endpoint(request: Request) -> Response:
+            return answer() if may_talk(request) else PlainTextResponse("forbidden", 403)
 
-async def _converse(connection: WebSocket, session: Session, engine: ThreadPoolExecutor) -> None:
-    loop = asyncio.get_running_loop()
+        return endpoint
 
-    async def relay(replies: Iterator[Reply]) -> None:
-        while reply := await loop.run_in_executor(engine, next, replies, None):
-            await asyncio.wait_for(connection.send_json(reply), SEND_WITHIN_S)
+    def settings() -> Response:
+        offered = model.tools if tools is None else tools
+        names = None if offered is None else [tool.name for tool in offered]
+        return JSONResponse({"voices": list(model.voices), "tools": names, "backend": backend is not None})
 
-    opened = heard_at = loop.time()
-    silence_at = opened + START_WITHIN_S
-    while not session.closed:
-        try:
-            message = await asyncio.wait_for(connection.receive(), max(0.005, silence_at - loop.time()))
-        except TimeoutError:
-            if not session.call or loop.time() - heard_at > IDLE_S:
-                await relay(iter([session.close("expired")]))
-            else:
-                await relay(session.silence())
-                silence_at = max(silence_at + BLOCK_S, loop.time())
-            continue
-        if message["type"] == "websocket.disconnect":
-            raise WebSocketDisconnect
-        received = session.received
-        await relay(session.receive(message.get("text") or message.get("bytes") or ""))
-        heard_at = loop.time()
-        if session.received != received:
-            silence_at = heard_at + STALL_S
+    async def health(_: Request) -> Response:
+        return PlainTextResponse("ok")
 
+    async def ready(_: Request) -> Response:
+        state = "draining" if engine.is_draining else "busy" if engine.calls >= engine.capacity else "ready"
+        return PlainTextResponse(state, 200 if state == "ready" else 503)
 
-def check_exposure(host: str, key: str | None) -> None:
-    if not key and not is_loopback(host):
-        raise ValueError(f"{host} can be reached from other machines, so it needs a key: set BOTHWAYS_API_KEY")
+    async def page(scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] == "websocket":
+            return await WebSocket(scope, receive, send).close(1008)
+        is_welcome = key or guard.is_local(HTTPConnection(scope).headers, None)
+        await (files if is_welcome else PlainTextResponse("forbidden", 403))(scope, receive, send)
 
-
-def serve(app: Starlette, host: str, port: int, on_ready: Callable[[str], None]) -> None:
-    """Port 0 picks a free one. `on_ready` gets the page's address once connections are accepted."""
-    try:
-        listener = socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
-    except OSError as problem:
-        raise ValueError(f"cannot listen on {host} port {port}: {problem.strerror}") from problem
-    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-    on_ready(f"http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}")
-    config = uvicorn.Config(app, log_level="warning", ws_max_size=LARGEST_MESSAGE, ws_per_message_deflate=False)
-    uvicorn.Server(config).run([listener])
+    app = Starlette(
+        routes=[
+            WebSocketRoute("/v1/live/sessions", partial(talk, Live)),
+            WebSocketRoute("/v1/realtime", partial(talk, Realtime)),
+            Route("/v1/settings", guarded(settings)),
+            Route("/metrics", guarded(lambda: Response(generate_latest(metrics.registry), 200, _METRICS_HEADERS))),
+            Route("/health", health),
+            Route("/ready", ready),
+            Mount("/", page),
+        ]
+    )
+    app.state.engine, app.state.service = engine, service
+    return app

@@ -1,180 +1,218 @@
-"""One Live session: client events in, server events out. It knows no socket, and runs on the engine's thread."""
+"""OpenAI's Live protocol: one continuous timeline, as the model itself has."""
 
-import base64
-import json
-import time
-import uuid
-from collections.abc import Iterator, Sequence
-from contextlib import suppress
-from typing import Any
+from typing import Annotated, Any, Literal
 
 import numpy as np
-from pydantic import ValidationError
-from pydantic_core import from_json
+from pydantic import BaseModel, Discriminator, Field, Tag, TypeAdapter
 
-from bothways.audio import Resampler, as_int16
-from bothways.clock import BLOCK_S, VOICE_RATE
-from bothways.engine.call import Call, Event
-from bothways.model import Model
-from bothways.server import protocol
-from bothways.tools.backend import Backend
-from bothways.tools.tool import Tool, parse_tools
+from bothways.clock import Audio
+from bothways.engine.call import Event
+from bothways.engine.floor import Eagerness
+from bothways.server import protocol, wrappers
+from bothways.server.formats import Format
+from bothways.server.protocol import CallOutput, Message, Refusal, Reply, Sparse, Unsupported, new_id
+from bothways.server.session import Reason, Session
 
-Reply = dict[str, Any]
-LONGEST_TEXT = 100_000
-"""Characters in any message but audio and the opening one."""
+USAGE_EVERY_S = 15
+_REASONS: dict[Reason, str] = {"shutdown": "expired"}
 
 
-def event(kind: str, **fields: Any) -> Reply:
-    return {"type": kind, "event_id": f"event_{uuid.uuid4().hex[:20]}", **fields}
+class Output(protocol.Output):
+    gain_db: float = Field(default=0, ge=-12, le=12)
 
 
-def error(code: str, message: str, cause: object = None, kind: str = "invalid_request_error") -> Reply:
-    details = {"type": kind, "code": code, "message": message[:500]}
-    return event("error", error=details | ({"client_event_id": cause} if isinstance(cause, str) else {}))
+class Sound(Sparse):
+    format: Format = Format()
+    output: Output = Output()
 
 
-class Session:
-    def __init__(self, model: Model, tools: Sequence[Tool] | None, backend: Backend | None = None) -> None:
-        self._model, self._tools, self._backend = model, tools, backend
-        self.call: Call | None = None
-        self.closed = False
-        self.received = 0
-        """Messages that started the session or carried audio."""
-        self._config = protocol.Config()
-        self._described: Reply = {}
-        self._muted = False
-        self._odd_byte = b""
-        self._delegation = ""
-        self._shown: Reply = {}
+class Responses(Sparse):
+    model: str | None = None
+    tools: protocol.Tools | None = None
+    tool_choice: protocol.ToolChoice | None = None
 
-    def receive(self, message: str | bytes) -> Iterator[Reply]:
-        """Whatever is wrong with a message, the answer is an error event and the session goes on."""
-        cause = None
+
+class Delegation(Sparse):
+    type: Literal["client", "responses"] = "responses"
+    responses: Responses | None = None
+
+
+class Config(protocol.Ours):
+    model: str = "bothways"
+    instructions: str | None = None
+    input: list[Message] | None = Field(default=None, max_length=128)
+    audio: Sound = Sound()
+    speech_eagerness: Eagerness | None = "medium"
+    delegation: Delegation | None = None
+    store: Unsupported = None
+    triggers: Unsupported = None
+    bothways_push_to_talk: bool = False
+
+
+class Configure(BaseModel):
+    type: Literal["session.start", "session.update"]
+    session: Config
+
+
+class Append(BaseModel):
+    type: Literal["session.input_audio.append"]
+    audio: protocol.Base64
+
+
+class Text(BaseModel):
+    type: Literal["session.instructions.append", "session.thinking.append", "session.commentary.append"]
+    content: str
+
+
+class Item(BaseModel):
+    type: Literal["response.item.create"]
+    item: Annotated[
+        Annotated[CallOutput, Tag("function_call_output")] | Annotated[Message, Tag("message")],
+        Discriminator(protocol.item_type),
+    ]
+
+
+class Bare(BaseModel):
+    type: Literal[
+        "session.input_audio.mute", "session.input_audio.unmute", "response.create", "session.close", "bothways.cancel"
+    ]
+
+
+ClientEvent = Configure | Append | Text | Item | Bare | protocol.Say | protocol.Button
+
+
+class Live(Session):
+    PROTOCOL, CAUSE = "live", "client_event_id"
+    EVENTS = TypeAdapter(Annotated[ClientEvent, Field(discriminator="type")])
+    _config = Config()
+    _muted = False
+    _delegation: str | None = None
+    """The last one whose call the client has yet to follow with `response.create`."""
+    _usage_s = 0
+
+    def greet(self) -> None:
+        """The client speaks first."""
+
+    def notify(self, code: str, message: str) -> None:
+        self.emit("info", code=code, message=message)
+
+    def _handle(self, event: ClientEvent) -> None:
+        if event.type == "session.close":
+            return self.end("close_requested")
+        if isinstance(event, Configure):
+            return (self._start if event.type == "session.start" else self._update)(event.session)
+        call = self.call
+        match event:
+            case Append():
+                audio = self._decoder.push(event.audio)
+                self._hear(np.zeros_like(audio) if self._muted else audio)
+            case Text():
+                ways = {"instructions": call.instruct, "thinking": call.inform, "commentary": self._comment}
+                ways[event.type.split(".")[1]](event.content)
+                self._acknowledge(event.type + "ed", start_ms=self._now_ms, end_ms=self._now_ms)
+            case Item(item=CallOutput() as item):
+                call.resolve(item.call_id, item.value)
+            case Item(item=Message() as message):
+                (call.type if message.role == "user" else call.inform)(message.text)
+            case protocol.Say():
+                self._say(event)
+            case protocol.Button(type="bothways.press"):
+                self._after_audio(call.press)
+            case protocol.Button(then=then):
+                self.line.flush(self.clock())
+                self._after_audio(lambda: call.release(then))
+            case Bare(type="bothways.cancel"):
+                call.cancel()
+            case Bare(type="response.create"):
+                # Results reach the model as they come, so there is nothing left to do; but clients wait for this pair.
+                self._response(self._delegation or self._delegate(), [])
+                self._delegation = None
+            case Bare():
+                self._muted = event.type == "session.input_audio.mute"
+                self._acknowledge(event.type + "d")
+
+    def _start(self, config: Config) -> None:
+        if self._open:
+            raise Refusal("session_already_started", "the session has already started")
+        self._apply(config)
         try:
-            raw = from_json(message, allow_inf_nan=False)
-            cause = raw.get("event_id") if isinstance(raw, dict) else None
-            parsed = protocol.CLIENT_EVENTS.validate_python(raw)
-            if isinstance(parsed, protocol.Append):
-                yield from self._audio(base64.b64decode(parsed.audio, validate=True))
-                self.received += 1
-                return
-            if len(message) > LONGEST_TEXT and not isinstance(parsed, protocol.Start):
-                raise ValueError(f"the message is longer than {LONGEST_TEXT} characters")
-            for reply in self._start(parsed.session, raw) if isinstance(parsed, protocol.Start) else self._do(parsed):
-                yield reply | ({"client_event_id": cause} if isinstance(cause, str) else {})
-        except ValidationError as problem:
-            first = problem.errors()[0]
-            yield error("invalid_event", f"{'.'.join(map(str, first['loc'][1:])) or 'type'}: {first['msg']}", cause)
-        except ValueError as problem:
-            yield error("invalid_value", str(problem), cause)
+            for message in config.input or ():
+                if not wrappers.is_tool_record(message):
+                    self._remember(message)
+        except ValueError:
+            self.call.close()
+            self._open, self._options = None, {}
+            raise
+        self._acknowledge("session.started", session=self._described())
 
-    def silence(self) -> Iterator[Reply]:
-        """A block with no sound, for when the client sends none."""
-        return self._audio(bytes(2 * round(BLOCK_S * self._config.audio.format.rate)))
+    def _update(self, change: Config) -> None:
+        self._started()
+        if "input" in change.model_fields_set:
+            raise Refusal("invalid_value", "history can be given only in session.start", "session.input")
+        self._apply(protocol.merged(self._config, change))
+        self._acknowledge("session.updated", session=self._described())
 
-    def close(self, reason: str) -> Reply:
-        self.closed = True
-        seconds = round(self.call.blocks * BLOCK_S) if self.call else 0
-        return event("session.closed", reason=reason, session=self._described, usage={"seconds": seconds})
-
-    def _started(self) -> Call:
-        if not self.call:
-            raise ValueError("send session.start first")
-        return self.call
-
-    def _start(self, config: protocol.Config, raw: dict[str, Any]) -> Iterator[Reply]:
-        if self.call:
-            raise ValueError("the session has already started")
-        rate, remote = config.audio.format.rate, bool(config.tools)
-        call = self._model.call(
-            parse_tools(config.tools) if remote else self._tools,
+    def _apply(self, config: Config) -> None:
+        responses = (config.delegation and config.delegation.responses) or Responses()
+        self._configure(
+            config,
+            (config.audio.format, config.audio.format),
+            responses.tools,
+            responses.tool_choice,
             instructions=config.instructions or "",
-            rate=rate,
-            eagerness=config.speech_eagerness,
-            backend=self._backend,
-            remote_tools=remote,
-            seed=uuid.uuid4().int % 2**32,
+            eagerness=config.speech_eagerness or "medium",
+            voice=self.service.voice(config.audio.output.voice_name),
+            push_to_talk=config.bothways_push_to_talk,
         )
-        for message in config.input:
-            if message.role in ("user", "assistant"):
-                call.recall(message.role, message.text)
-            else:
-                call.instruct(message.text)
-        self.call, self._config, self._resampler = call, config, Resampler(VOICE_RATE, rate)
-        resolved = {"id": f"sess_{uuid.uuid4().hex[:20]}", "status": "active", "expires_at": int(time.time()) + 86400}
-        audio = (raw["session"].get("audio") or {}) | config.audio.model_dump()
-        self._described = {"model": "bothways"} | raw["session"] | resolved | {"audio": audio}
-        self.received += 1
-        yield event("session.started", session=self._described)
+        self._config = config
 
-    def _do(self, parsed: protocol.Text | protocol.Item | protocol.Bare) -> Iterator[Reply]:
-        if parsed.type == "session.close":
-            yield self.close("close_requested")
-            return
-        call = self._started()
-        now = round(1000 * call.blocks * BLOCK_S)
-        if isinstance(parsed, protocol.Text):
-            ways = {"instructions": call.instruct, "thinking": call.inform, "commentary": call.prompt}
-            ways[parsed.type.split(".")[1]](parsed.content)
-            yield event(parsed.type + "ed", start_ms=now, end_ms=now)
-        elif isinstance(parsed, protocol.Item):
-            if isinstance(item := parsed.item, protocol.CallOutput):
-                output: Any = item.output
-                with suppress(ValueError):
-                    output = from_json(item.output, allow_inf_nan=False)
-                call.resolve(item.call_id, output)
-            else:
-                (call.type if item.role == "user" else call.inform)(item.text)
-        elif parsed.type == "response.create":
-            # Results reach the model as they come, so there is nothing left to do; but clients wait for this pair.
-            yield from self._response([])
-        else:
-            self._muted = parsed.type == "session.input_audio.mute"
-            yield event(parsed.type + "d")
+    def _described(self) -> Reply:
+        described = self._config.model_dump(exclude_none=True)
+        described["audio"]["output"]["voice"] = self._options.get("voice")
+        return described | {"id": self.id, "status": "active", "expires_at": self._expires_at}
 
-    def _audio(self, data: bytes) -> Iterator[Reply]:
-        call, data = self._started(), self._odd_byte + data
-        samples, self._odd_byte = np.frombuffer(data, "<i2", len(data) // 2), data[len(data) // 2 * 2 :]
-        blocks = call.blocks
-        for piece in call.stream(np.zeros_like(samples) if self._muted else samples):
-            if isinstance(piece, dict):
-                yield from self._translate(piece)
-            else:
-                pcm = as_int16(self._resampler.push(piece)).tobytes()
-                yield {"type": "session.output_audio.delta", "delta": base64.b64encode(pcm).decode()}
-        if self._config.bothways_events and call.blocks != blocks:
-            state = {"hearing": call.hearing, "home": call.home.state() if call.home else None}
-            if state != self._shown:
-                self._shown = state
-                yield event("bothways.state", **state)
+    def _comment(self, wrapped: str) -> None:
+        kind, text = wrappers.commentary(wrapped)
+        if text:
+            (self.call.type if kind == "typed" else self.call.prompt)(text)
+        elif wrapped:
+            self.call.respond()
 
-    def _translate(self, happened: Event) -> Iterator[Reply]:
-        if self._config.bothways_events:
-            yield event("bothways.event", event=happened)
-        if happened["type"] in ("heard", "said"):
-            span = {"start": happened["t"], "end": happened["t"] + BLOCK_S} | happened
-            side = "input" if happened["type"] == "heard" else "output"
+    def _sound(self, sound: Audio) -> None:
+        gain = np.float32(10 ** (self._config.audio.output.gain_db / 20))
+        if delta := self._encoder.push(self.line.pace(sound, self.clock()) * gain):
+            self.emit("session.output_audio.delta", delta=delta)
+
+    def _translate(self, event: Event) -> None:
+        if event["type"] in ("heard", "said"):
+            span = {"start": event["t"], "end": event["t"] + self.call.block_s} | event
+            side = "input" if event["type"] == "heard" else "output"
             times = {f"{edge}_ms": round(1000 * span[edge]) for edge in ("start", "end")}
-            yield event(f"session.{side}_transcript.delta", delta=" " + happened["text"], **times)
-        elif happened["type"] == "call" and self._config.tools:
-            self._delegation = f"delegation_{happened['id']}"
-            delegation = {"id": self._delegation, "type": "delegation", "target": "responses"}
-            yield event("session.delegation.created", offset_ms=round(1000 * happened["t"]), delegation=delegation)
-            item = {"type": "function_call", "id": f"fc_{happened['id']}", "status": "completed"}
-            details = {
-                "call_id": happened["id"],
-                "name": happened["name"],
-                "arguments": json.dumps(happened["arguments"]),
-            }
-            yield from self._response([item | details])
+            self.emit(f"session.{side}_transcript.delta", delta=" " + event["text"], **times)
+        elif event["type"] == "call" and self._has_own_tools:
+            self._delegation = self._delegate()
+            item = protocol.function_call(event)
+            self._response(self._delegation, [item])
 
-    def _response(self, items: list[Reply]) -> Iterator[Reply]:
-        response = {"id": f"resp_{uuid.uuid4().hex[:20]}", "model": "bothways", "output": []}
-        usage = {"input_tokens": 0, "output_tokens": 0, "total_tokens": 0}
+    def _delegate(self) -> str:
+        delegation = {"id": new_id("delegation"), "type": "delegation", "target": "responses"}
+        self._acknowledge("session.delegation.created", offset_ms=self._now_ms, delegation=delegation)
+        return delegation["id"]
+
+    def _response(self, delegation: str, items: list[Reply]) -> None:
+        response: dict[str, Any] = {"id": new_id("resp"), "model": "bothways", "output": []}
         for inner in (
             {"type": "response.created", "response": response | {"status": "in_progress"}},
             *({"type": "response.output_item.done", "output_index": 0, "item": item} for item in items),
-            {"type": "response.completed", "response": response | {"status": "completed", "usage": usage}},
+            {"type": "response.completed", "response": response | {"status": "completed", "usage": protocol.NO_TOKENS}},
         ):
-            yield event("response.event", delegation_id=self._delegation or None, event=inner)
+            self._acknowledge("response.event", delegation_id=delegation, event=inner)
+
+    def _after_block(self) -> None:
+        if (seconds := self._now_ms // 1000) >= self._usage_s + USAGE_EVERY_S:
+            self._usage_s = seconds
+            self.emit("session.usage.updated", usage={"seconds": seconds})
+
+    def _farewell(self, reason: Reason) -> None:
+        usage = {"seconds": round(self._now_ms / 1000)}
+        self.emit("session.closed", reason=_REASONS.get(reason, reason), session=self._described(), usage=usage)
