@@ -8,7 +8,7 @@ from bothways.bench.player import Player
 from bothways.reply import open_call
 from bothways.tools.tool import Tool
 
-NOTICE = "This call is recorded, so that we can check the quality of our service."
+NOTICE = "This call is recorded, so that we can check our service."
 
 
 def replies(player):
@@ -21,7 +21,7 @@ def history(model, player):
 
 def test_scripts_are_spoken_verbatim_in_order_and_remembered(model, player):
     first, second = player.call.say("Hello, Ada."), player.call.say("It is $3.")
-    player.wait(4)
+    player.wait(3.5)
     assert player.text("said") == "Hello, Ada. It is $3."
     assert replies(player) == [(first, "started"), (first, "done"), (second, "started"), (second, "done")]
     assert history(model, player) == " Hello, Ada. It is $3."
@@ -62,8 +62,8 @@ def test_respond_starts_a_reply_in_the_next_block(player):
 
 def test_push_to_talk(model, say):
     player = Player(open_call(model, push_to_talk=True))
-    player.play(say("Hello there."))
-    for text, then in [("Good evening.", "discard"), ("Tell me a long story.", "keep")]:
+    player.play(say("Hello."))
+    for text, then in [("Evening.", "discard"), ("Tell me a story.", "keep")]:
         player.call.press()
         player.play(say(text))
         player.wait(0.8)

@@ -1,3 +1,4 @@
+import json
 import re
 import subprocess
 import sys
@@ -5,6 +6,7 @@ from itertools import groupby, pairwise
 from pathlib import Path
 
 import numpy as np
+import onnx
 import onnxruntime
 import pytest
 from huggingface_hub import hf_hub_download
@@ -15,7 +17,7 @@ from bothways.clock import BLOCK_S, VOICE_BLOCK, VOICE_RATE
 from bothways.voices.lexicon import phones_of, pronounce
 from bothways.voices.network import CONTEXT, HOP
 from bothways.voices.phones import SILENT
-from bothways.voices.piper import PiperVoice
+from bothways.voices.piper import PiperVoice, load_voice
 from bothways.voices.reader import Word
 
 VOICE = "en/en_US/ljspeech/medium/en_US-ljspeech-medium.onnx"
@@ -122,7 +124,7 @@ def test_seed_changes_the_sound(voice):
 
 
 def test_a_chunk_matches_the_whole_render(voice):
-    network = voice._network
+    network = voice.network
     frames = network.encode([Word(word, phones_of(word)) for word in ("nine", "yellow", "lemons", "remain")])
     latent = np.hstack([each.mean for each in frames])
     whole = network.render(latent, 0, latent.shape[1])[30 * HOP : 58 * HOP]
@@ -160,7 +162,7 @@ def test_other_scripts_end(voice, text):
 
 @pytest.mark.parametrize("text", ["and on we go " * 50, "blorp" * 100], ids=["sentence", "word"])
 def test_long_text_is_encoded_a_window_at_a_time(voice, text, monkeypatch):
-    network, sizes = voice._network, []
+    network, sizes = voice.network, []
     encode = network.encode
     monkeypatch.setattr(network, "encode", lambda words: sizes.append(len(words)) or encode(words))
     monkeypatch.setattr(network, "render", lambda _, start, end: np.zeros((end - start) * HOP, np.float32))
@@ -173,9 +175,60 @@ def test_long_text_is_encoded_a_window_at_a_time(voice, text, monkeypatch):
 @pytest.mark.usefixtures("voice")
 def test_warm_load_does_not_import_onnx(files):
     code = (
-        "import sys, pathlib, onnxruntime; from bothways.voices.piper import PiperVoice;"
+        "import sys, pathlib, onnxruntime; from bothways.voices.piper import PiperVoice, load_voice;"
         "PiperVoice(*map(pathlib.Path, sys.argv[1:]), onnxruntime.SessionOptions());"
         "print({'onnx', 'torch'} & set(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-c", code, *files], text=True).strip() == "set()"
     assert sorted(file.name.rsplit("-", 1)[1] for file in files[1].iterdir()) == ["decoder.onnx", "encoder.onnx"]
+
+
+def test_a_file_with_several_speakers_at_another_rate(files, voice, tmp_path, monkeypatch):
+    """The second speaker's embedding is added where Piper's vocoder takes it. The first one's is zero."""
+    model, settings = onnx.load(files[0]), json.loads(Path(f"{files[0]}.json").read_bytes())
+    graph, make = model.graph, onnx.helper.make_node
+    index, first = next(pair for pair in enumerate(graph.node) if pair[1].name == "/dec/conv_pre/Conv")
+    # With one speaker, Piper's exporter gives the unused input's name to a weight.
+    for names in [node.input for node in graph.node if "sid" in node.input]:
+        names[list(names).index("sid")] = "symbols"
+    next(weight for weight in graph.initializer if weight.name == "sid").name = "symbols"
+    table = np.float32([0, 0.5])[:, None, None].repeat(256, axis=1)
+    graph.initializer.append(onnx.numpy_helper.from_array(table, "speakers"))
+    graph.input.append(onnx.helper.make_tensor_value_info("sid", onnx.TensorProto.INT64, ["batch_size"]))
+    graph.node.insert(index + 1, make("Add", ["plain", "speaker"], first.output))
+    first.output[0] = "plain"
+    graph.node.insert(0, make("Gather", ["speakers", "sid"], ["speaker"]))
+    onnx.save(model, file := tmp_path / "Two.ONNX", format="protobuf")
+    settings |= {"num_speakers": 2, "speaker_id_map": {"ann": 0, "bea": 1}, "audio": {"sample_rate": 16_000}}
+    file.with_suffix(".json").write_text(json.dumps(settings), encoding="utf-8-sig")
+    monkeypatch.setenv("BOTHWAYS_CACHE", str(tmp_path))
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = 1
+    ann, bea = (load_voice(name, options) for name in (file, f"{file}#bea"))
+    (usual, _), (slow, _), (other, _) = (each.speak("Good morning, all.") for each in (voice, ann, bea))
+    assert (ann.name, bea.name) == ("Two", "Two#bea") and not np.allclose(slow[:9600], other[:9600], atol=0.005)
+    assert np.flatnonzero(np.abs(slow) > 0.02)[-1] / np.flatnonzero(np.abs(usual) > 0.02)[-1] == pytest.approx(
+        1.35, abs=0.08
+    )
+    with pytest.raises(ValueError, match="no speaker '2': try ann, bea"):
+        load_voice(f"{file}#2", options)
+
+
+@pytest.mark.parametrize(
+    ("name", "change", "cause"),
+    [
+        ("de_DE-thorsten-medium", None, "neither an English Piper voice"),
+        ("none.onnx", None, "no such file"),
+        ("v.onnx", None, "v.onnx.json is missing"),
+        ("v.onnx", {"espeak": {"voice": "de"}}, "not a voice that reads English"),
+        ("v.onnx", {"audio": None}, "does not hold the settings"),
+        ("v.onnx", {}, "not an ONNX file"),
+    ],
+)
+def test_what_is_not_an_english_voice_is_refused(files, tmp_path, monkeypatch, name, change, cause):
+    monkeypatch.chdir(tmp_path)
+    Path("v.onnx").write_text("<html>Not found</html>")
+    if change is not None:
+        Path("v.onnx.json").write_text(json.dumps(json.loads(Path(f"{files[0]}.json").read_bytes()) | change))
+    with pytest.raises(ValueError, match=cause):
+        load_voice(name, onnxruntime.SessionOptions())

@@ -16,6 +16,7 @@ from bothways.engine.actions import ActionChannel
 from bothways.engine.briefing import Briefing
 from bothways.engine.decoder import Decoder
 from bothways.engine.delegation import Dictation
+from bothways.engine.drafter import CallDrafter
 from bothways.engine.errands import Errands, Event
 from bothways.engine.floor import Eagerness, Floor, Turn
 from bothways.engine.foresight import Foresight
@@ -68,7 +69,6 @@ class Conversation:
         self._ledger = self.errands.ledger
         self._decoder = Decoder(model.backbone, model.drafter, seed)
         self.memory = Memory(self._v, context, self._decoder.cache, self._briefing.is_pinned)
-        self._foresight = Foresight(self._layout, context, self.ear.cues, self._decoder)
         self._offer(home.tools() if home else ())
         self._speech: Speech | None = None
         self._dictation: Dictation | None = None
@@ -153,6 +153,8 @@ class Conversation:
     def _offer(self, tools: Sequence[Tool]) -> None:
         model, self._toolbox = self._model, self._briefing.toolbox
         self.errands.offer(tools)
+        calls = CallDrafter(self._v, tools, self._briefing.shortlist)
+        self._foresight = Foresight(self._layout, self.context, self.ear.cues, self._decoder, calls)
         self._actions = ActionChannel(
             self._layout, model.grammar, self.context, self._decoder, self._ledger, model.card.act_above, self._toolbox
         )

@@ -7,7 +7,7 @@ import numpy as np
 
 from bothways.backbone.runner import FEW_TOKENS, Backbone, Cache
 from bothways.backbone.tree import Item, Node, Path
-from bothways.engine.drafter import Drafter as Drafter
+from bothways.engine.drafter import Drafter
 from bothways.layouts.folded import Slot
 
 DRAFT_TOKENS = 3
@@ -93,7 +93,9 @@ class Decoder:
 
     def _riders(self, text: Path | None = None) -> Iterator[Path]:
         """Runs only if there is to be a pass."""
-        self._ridden = [*([self._drafter.extend(text, DRAFT_TOKENS)] if text else []), *self.riders()]
+        self._ridden = list(self.riders())
+        if text and not any(len(path) > len(text) and path[: len(text)] == text for path in self._ridden):
+            self._ridden.append(self._drafter.extend(text, DRAFT_TOKENS))
         yield from self._ridden
 
     def _sample(self, slot: Slot, written: Sequence[int], rng: np.random.Generator) -> int:

@@ -9,6 +9,7 @@ from bothways.backbone.tree import Path
 from bothways.clock import TICKS_PER_BLOCK
 from bothways.ears.cues import SILENT_DB, Cues
 from bothways.engine.decoder import Decoder
+from bothways.engine.drafter import CallDrafter
 from bothways.layouts.folded import Context, Slot
 from bothways.layouts.sla import Layout
 from bothways.layouts.vocabulary import Mark
@@ -21,9 +22,9 @@ _ASK_FOR_A_REPLY = (Mark.RESULT, Mark.TYPED, Mark.PROMPT)
 
 
 class Foresight:
-    def __init__(self, layout: Layout, context: Context, cues: Cues, decoder: Decoder) -> None:
+    def __init__(self, layout: Layout, context: Context, cues: Cues, decoder: Decoder, calls: CallDrafter) -> None:
         self._layout, self._v = layout, layout.vocabulary
-        self._context, self._cues, self._decoder = context, cues, decoder
+        self._context, self._cues, self._decoder, self._calls = context, cues, decoder, calls
         self.start_chance = 0.0
 
     def before_turn(self, speech: Speech | None, is_composed: bool) -> None:
@@ -49,7 +50,10 @@ class Foresight:
         if not has_sounded:
             yield self._sounded(context, speech, 0)
         elif context.call:
+            yield [*context.action().path, *self._calls.guess(context.call, self._request())]
             return
+        elif context.answered and context.entries[-1] is context.reply and self._request():
+            yield [*context.history(), self._v[Mark.PLAN]]
         yield from self._text(is_composed)
         is_writing = speech and not has_sounded and is_composed and speech.wants_text
         if context.heard or context.answered or cues.quiet < TICKS_PER_BLOCK or is_writing:
@@ -57,6 +61,11 @@ class Foresight:
         cues.hear([False] * TICKS_PER_BLOCK, [SILENT_DB] * TICKS_PER_BLOCK, talking=speech is not None)
         (later := copy.copy(context)).open_block([], cues.frames())
         yield from (self._sounded(later, speech, blocks - has_sounded) for blocks in (1, 2))
+
+    def _request(self) -> str:
+        """The user's words, if they are among the last few entries."""
+        asking = (self._v[Mark.USER], self._v[Mark.TYPED])
+        return next((self._v.decode(entry) for entry in self._context.entries[:-4:-1] if entry[0] in asking), "")
 
     def _sounded(self, context: Context, speech: Speech | None, later: int) -> Path:
         slot = context.turn()
