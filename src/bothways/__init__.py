@@ -1,5 +1,6 @@
 """A voice model that listens, speaks and acts at the same time."""
 
+import os
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
@@ -10,6 +11,9 @@ if TYPE_CHECKING:
     from bothways.tools.backend import Backend
     from bothways.tools.files import open_tools
     from bothways.tools.tool import Tool, load_tools, tool
+
+# ONNX Runtime reports to its makers unless this is set before it is imported.
+os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 
 __all__ = ["Backend", "Call", "Model", "Output", "Tool", "load", "load_tools", "open_tools", "read_audio", "tool"]
 _HOMES = {
