@@ -169,7 +169,6 @@ def test_hang_ups_in_mid_reply_free_their_slots_and_spare_a_neighbour():
 def test_a_peer_that_reads_nothing_loses_its_slot(keeps_sending, monkeypatch):
     monkeypatch.setattr(host, "UNREAD_S", 1)
     with serving(limits=Limits(patience_s=0.5)) as (url, engine), (deaf := Bare(url)).socket:
-        assert engine.calls == 1
 
         def is_dropped():
             with suppress(OSError):
@@ -178,6 +177,8 @@ def test_a_peer_that_reads_nothing_loses_its_slot(keeps_sending, monkeypatch):
             return not engine.calls
 
         eventually(is_dropped)
+        ended = 'bothways_calls_ended_total{protocol="live",reason="connection_lost"} 1.0'
+        eventually(lambda: ended in httpx2.get(f"{url}/metrics").text)
 
 
 def test_a_flood_of_unread_answers_is_not_kept(monkeypatch):
@@ -207,8 +208,8 @@ def test_a_new_caller_in_a_used_slot_gets_what_a_first_caller_does(model, say):
     def call(sound, **session):
         client = Client(Live, model)
         client.send("session.start", session=session | {"bothways_events": True})
-        client.append(np.concatenate([sound, quiet(1.5)]))
-        client.wait(1)
+        client.append(np.concatenate([sound, quiet(1)]))
+        client.wait(0.5)
         return [event.get("event") or event.get("delta") or event.get("home") for event in client.events]
 
     question = say("Are the kitchen lights on?")

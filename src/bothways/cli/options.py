@@ -28,6 +28,9 @@ BackendUrl = Annotated[
 ]
 BackendModel = Annotated[str | None, Option("--backend-model", metavar="NAME", help="Default: the first it lists.")]
 BackendAll = Annotated[bool, Option("--backend-all", help="Give the back end every answer of substance.")]
+Device = Annotated[
+    str | None, Option(help="Run a model in a paper's own order on PyTorch: cpu, cuda or cuda:N.", show_default=False)
+]
 Voices = Annotated[
     list[str] | None,
     Option(

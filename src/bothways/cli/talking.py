@@ -11,6 +11,7 @@ from bothways.cli.options import (
     BackendAll,
     BackendModel,
     BackendUrl,
+    Device,
     Instructions,
     McpFile,
     ModelName,
@@ -24,6 +25,7 @@ from bothways.cli.options import (
 )
 
 app = typer.Typer()
+TALK_CALLS = 2
 
 
 @app.command()
@@ -31,6 +33,7 @@ def talk(
     mic: Annotated[bool, Option("--mic", help="Talk in the terminal instead.")] = False,
     port: Port = 0,
     model: ModelName = "default",
+    device: Device = None,
     voice: Voices = None,
     pronunciations: PronunciationsFile = None,
     tools: ToolsFile = None,
@@ -54,12 +57,12 @@ def talk(
 
     backend = open_backend(backend_url, backend_model, backend_all)
     with offered_tools(tools, mcp) as offered:
-        loaded = bothways.load(model, voice=voice, pronunciations=pronunciations)
+        loaded = bothways.load(model, voice=voice, pronunciations=pronunciations, device=device, calls=TALK_CALLS)
         if mic:
             terminal.talk(loaded.call(offered, backend=backend), lambda text: typer.echo(text, nl=False))
         else:
             service.LOG.setLevel(logging.WARNING)
-            host.serve(create_app(loaded, offered, backend=backend), "127.0.0.1", port, ready)
+            host.serve(create_app(loaded, offered, None, TALK_CALLS, backend), "127.0.0.1", port, ready)
 
 
 @app.command()
@@ -78,6 +81,7 @@ def serve(
     patience: Annotated[float, Option(min=0.5, help="Seconds after which an unreachable caller is dropped.")] = 2,
     log_transcripts: Annotated[bool, Option("--log-transcripts", help="Also log what is said and called.")] = False,
     model: ModelName = "default",
+    device: Device = None,
     voice: Voices = None,
     pronunciations: PronunciationsFile = None,
     tools: ToolsFile = None,
@@ -88,7 +92,7 @@ def serve(
 ) -> None:
     """Serve the page, and the Live and Realtime protocols. The port opens once the model is ready."""
     from bothways.server import guard
-    from bothways.server.app import create_app
+    from bothways.server.app import create_app, default_capacity
     from bothways.server.host import serve
     from bothways.server.service import Limits
 
@@ -96,7 +100,8 @@ def serve(
     allowed = list(map(guard.origin, origins or ()))
     backend = open_backend(backend_url, backend_model, backend_all)
     with offered_tools(tools, mcp) as offered:
-        loaded = bothways.load(model, voice=voice, pronunciations=pronunciations)
+        calls = calls or default_capacity()
+        loaded = bothways.load(model, voice=voice, pronunciations=pronunciations, device=device, calls=calls)
         limits = Limits(backlog_s=backlog, patience_s=patience)
         application = create_app(
             loaded, offered, key, calls, backend, origins=allowed, limits=limits, log_transcripts=log_transcripts
@@ -112,6 +117,7 @@ def reply(
     seed: Seed = 0,
     instructions: Instructions = "",
     model: ModelName = "default",
+    device: Device = None,
     voice: Voices = None,
     pronunciations: PronunciationsFile = None,
     tools: ToolsFile = None,
@@ -122,17 +128,25 @@ def reply(
 ) -> None:
     """Play each recording to the model as a separate call."""
     from bothways import reply as files
+    from bothways.audio import AudioError
+    from bothways.engine.call import Event
     from bothways.terminal import transcript
 
+    def show(source: Path, outcome: list[Event] | AudioError) -> None:
+        if isinstance(outcome, AudioError):
+            typer.echo(outcome, err=True)
+        else:
+            typer.echo(f"{source}{''.join(transcript(outcome))}")
+
     backend = open_backend(backend_url, backend_model, backend_all)
-    checked = dict(files.check(inputs, out))
+    checked, played = dict(files.check(inputs, out)), 0
     for problem in filter(None, checked.values()):
         typer.echo(problem, err=True)
     if playable := [source for source, problem in checked.items() if not problem]:
         with offered_tools(tools, mcp) as offered:
-            loaded = bothways.load(model, voice=voice, pronunciations=pronunciations)
+            loaded = bothways.load(model, voice=voice, pronunciations=pronunciations, device=device)
             out.mkdir(parents=True, exist_ok=True)
-            for source in playable:
-                call = files.open_call(loaded, offered, seed, instructions, backend=backend)
-                typer.echo(f"{source}{''.join(transcript(files.reply(call, source, out, tail)))}")
-    raise typer.Exit(len(playable) < len(checked))
+            played = files.reply_all(
+                loaded, playable, out, tail, show, offered, seed=seed, instructions=instructions, backend=backend
+            )
+    raise typer.Exit(played < len(checked))

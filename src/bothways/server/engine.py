@@ -68,8 +68,9 @@ class Engine:
         while True:
             self._wakeful.clear()
             with self._lock:
-                self._sessions = sessions = tuple(session for session in self._sessions if not session.closed)
-                if not sessions:
+                self._sessions = tuple(session for session in self._sessions if not session.closed)
+                # A newcomer waits the moment that it takes to close the call whose slot it was given.
+                if not (sessions := self._sessions[: self.capacity]):
                     self._is_running = False
                     return
             spare = not scheduler

@@ -257,8 +257,12 @@ class Realtime(Session):
         typed, self._typed = self._typed, ""
         if typed:
             self.call.type(typed)
-        if prompt or not (self._has_spoken or self._is_owed or self.call.hearing):
-            self.call.prompt(prompt := prompt or GREETING)
+        if prompt:
+            self.call.prompt(prompt)
+        elif not (self._has_spoken or self._is_owed or self.call.hearing):
+            with suppress(ValueError):  # A model that takes no text is only asked to speak.
+                self.call.prompt(GREETING)
+                prompt = GREETING
         self._begin_response(wishes)
         self._asked_ms, self._is_owed = self._now_ms, self._is_owed or bool(typed or prompt)
         if self._is_answered and not self._is_owed:

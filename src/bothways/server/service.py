@@ -59,9 +59,9 @@ class Service:
     log_transcripts: bool = False
     metrics: Metrics = field(default_factory=Metrics)
 
-    def voice(self, wanted: str | None) -> str:
+    def voice(self, wanted: str | None) -> str | None:
         """Stock clients name other people's voices, and get the default."""
-        return wanted if wanted in self.model.voices else next(iter(self.model.voices))
+        return wanted if wanted in self.model.voices else next(iter(self.model.voices), None)
 
 
 def log(event: str, level: int = logging.INFO, **fields: Any) -> None:
