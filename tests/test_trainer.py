@@ -22,7 +22,8 @@ from transformers import AutoModelForCausalLM, AutoTokenizer
 from bothways import bases, compiled
 from bothways.backbone.compile import compile_backbone
 from bothways.backbone.runner import Backbone, Cache
-from bothways.train import loop, lora, losses, packing, prepared, run
+from bothways.bench.training import measure
+from bothways.train import language, loop, lora, losses, packing, prepared, run
 from bothways.train.claim import fingerprint
 from bothways.train.linear import Trainee
 from bothways.train.recipe import Recipe, names, read_recipe
@@ -76,7 +77,8 @@ def weights_in(out):
 
 @pytest.mark.parametrize("name", BACKBONES)
 @pytest.mark.parametrize("rank", [4, "full"])
-def test_the_engine_and_stock_transformers_give_the_trainers_logits(tmp_path, name, rank):
+def test_the_engine_and_stock_transformers_give_the_trainers_logits(tmp_path, monkeypatch, name, rank):
+    monkeypatch.setattr(language, "CHUNK", 8)
     base = tiny.language_model(tmp_path / "base", name.split("-")[0], **BACKBONES[name])
     trainee, (example,) = shaken(Trainee(base, tiny.TOKENS, rank, torch.float32)), tiny.examples(1)
     with torch.no_grad():
@@ -113,7 +115,9 @@ def test_an_older_config_with_shards_compiles_to_the_same_model(tmp_path):
 
 @pytest.mark.parametrize("family", ["llama", "gpt_neox"])
 @pytest.mark.parametrize("batched", [False, True])
-def test_packed_examples_do_not_see_each_other(tmp_path, family, batched):
+def test_packed_examples_do_not_see_each_other(tmp_path, monkeypatch, family, batched):
+    monkeypatch.setattr(language, "CHUNK", 8)
+    monkeypatch.setattr(language, "LONGEST_PLAIN", 20)
     trainee = shaken(Trainee(tiny.language_model(tmp_path, family), tiny.TOKENS, 4, torch.float32, tiny.Front)).eval()
     examples, values = tiny.examples(7, features=True), list(lora.trained(trainee).values())
 
@@ -237,6 +241,14 @@ def test_a_time_budget_ends_the_run_and_a_diverging_one_is_stopped(tmp_path, rec
     with pytest.raises(ValueError, match="try a lower rate"):
         run.train(recipe.changed(rate=1e30), data, tmp_path / "wild", tiny.Front)
     assert not (tmp_path / "wild/backbone").exists()
+
+
+def test_the_throughput_bench_times_all_three_trainers(base, data, tmp_path):
+    examples = prepared.write(tmp_path, tiny.TOKENS, tiny.examples(20)).folder
+    rates = measure(str(base), examples, 64, 2, compiles=False)["positions_per_s"]
+    assert len(rates) == 3 and all(rate > 0 for rate in rates.values())
+    with pytest.raises(ValueError, match="holds features"):
+        measure(str(base), data, 64, 2, compiles=False)
 
 
 def test_what_does_not_fit_is_an_error(tmp_path, base):

@@ -1,5 +1,7 @@
 """Tiny random language models, and examples to train them on."""
 
+import shutil
+
 import numpy as np
 import torch
 from tokenizers import Tokenizer, models
@@ -71,3 +73,20 @@ class Front(torch.nn.Module):
     def forward(self, features):
         rows = self.layers(torch.cat([each["frames"] for each in features]))
         return rows, {"loss": 0.01 * rows.float().square().mean()}
+
+
+def folded_model(folder, family="qwen2"):
+    """The default model's hearing and voice, on a tiny backbone with an untied head and spare rows."""
+    from bothways import bases
+    from bothways.card import DEFAULT_MODEL, Card
+    from bothways.layouts.vocabulary import Vocabulary
+    from bothways.train import backbone, lora
+
+    card = Card.read(DEFAULT_MODEL)
+    vocabulary = Vocabulary(tokenizer := bases.transformer(card.backbone).folder() / "tokenizer.json")
+    base = language_model(folder / "base", family, vocab_size=vocabulary.text_tokens + 64)
+    shutil.copyfile(tokenizer, base / "tokenizer.json")
+    shutil.copytree(DEFAULT_MODEL, model := folder / "model", ignore=shutil.ignore_patterns("backbone.*"))
+    (model / "model.json").write_text(card.model_copy(update={"backbone": str(base)}).model_dump_json())
+    lora.save(backbone.Trainee(base, vocabulary, torch.float32), model / "backbone.safetensors")
+    return model

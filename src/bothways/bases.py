@@ -5,6 +5,7 @@ import os
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 FOLDER_VARIABLE = "BOTHWAYS_BASES"
 WEIGHTS, INDEX = "model.safetensors", "model.safetensors.index.json"
@@ -77,6 +78,14 @@ def weight_files(folder: Path) -> list[Path]:
     except (ValueError, KeyError, TypeError, AttributeError):
         raise ModelError(f"{folder / INDEX} does not list the shards") from None
     return [first, *others]
+
+
+def pretrained(kind: Any, folder: Path, **options: Any) -> Any:
+    """A `transformers` model that runs no code from its folder, and fetches no kernels from the hub."""
+    from transformers.utils import logging
+
+    logging.disable_progress_bar()
+    return kind.from_pretrained(folder, use_safetensors=True, trust_remote_code=False, use_kernels=False, **options)
 
 
 def piper(voice: str) -> Base:

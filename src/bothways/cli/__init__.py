@@ -11,6 +11,7 @@ from bothways.cli import (
     bench_ablations,
     bench_quality,
     bench_tools,
+    bench_training,
     check,
     show,
     synth,
@@ -34,6 +35,7 @@ app.add_typer(show.app)
 app.add_typer(check.app)
 bench.app.add_typer(bench_quality.app)
 bench.app.add_typer(bench_tools.app)
+bench.app.add_typer(bench_training.app)
 bench.app.add_typer(bench_ablations.app, name="ablation")
 app.add_typer(bench.app, name="bench")
 

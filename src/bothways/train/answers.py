@@ -14,6 +14,7 @@ import numpy as np
 import torch
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
+from bothways.bases import pretrained
 from bothways.data.borrowed import broken_off
 from bothways.data.corpus import records
 from bothways.ears.whisper import plain
@@ -29,7 +30,7 @@ Tokens = list[tuple[str, float]]
 
 class Writer:
     def __init__(self, base: Path) -> None:
-        self._model = AutoModelForCausalLM.from_pretrained(base, dtype=precision()).to(device())
+        self._model = pretrained(AutoModelForCausalLM, base, dtype=precision()).to(device())
         self._tokenizer = AutoTokenizer.from_pretrained(base, padding_side="left", pad_token="<|im_end|>")
         self._pieces = self._tokenizer.batch_decode([[token] for token in range(len(self._tokenizer))])
 

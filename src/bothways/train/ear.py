@@ -17,6 +17,7 @@ from torch import Tensor, nn
 from tqdm import tqdm
 from transformers import WhisperForConditionalGeneration
 
+from bothways.bases import pretrained
 from bothways.clock import EAR_RATE, EAR_TICK, Audio
 from bothways.data.acoustics import Acoustics, voiced_ticks
 from bothways.data.corpus import Clip
@@ -42,7 +43,7 @@ def _scale() -> int:
 class Whisper(nn.Module):
     def __init__(self, base: Path) -> None:
         super().__init__()
-        whole = WhisperForConditionalGeneration.from_pretrained(base, dtype=precision())
+        whole = pretrained(WhisperForConditionalGeneration, base, dtype=precision())
         self.model = whole.model.eval().requires_grad_(False)
         self.prompt, self.end = prompt_and_end(Tokenizer.from_file(str(base / "tokenizer.json")))
         self.banned = [token for token in whole.generation_config.suppress_tokens if token < self.end]

@@ -114,6 +114,7 @@ def _tune(recipe: Recipe, data: Path, out: Path) -> None:
         )
         if team.leads:
             _keep(start, out, [name for name in (*FILES, ENDING, TOOLS, "model.json") if name != ADAPTER])
+    team.wait()
 
 
 class _Course:

@@ -7,32 +7,31 @@ import torch
 from torch import Tensor, nn
 from torch.nn.attention import SDPBackend, sdpa_kernel
 from transformers import AttentionInterface, AutoModelForCausalLM
-from transformers.utils import logging
 
 from bothways.backbone.architecture import FAMILIES, read_config
-from bothways.bases import ModelError
+from bothways.bases import ModelError, pretrained
 from bothways.train.packing import Groups
 from bothways.weights import readable
 
 RELEASED_GLM = "chatglm"
 KERNELS = [SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH]
 """Not cuDNN's, which builds a plan for each new shape."""
+CHUNK, LONGEST_PLAIN = 256, 2048
+"""Plain products keep their weights for the backward pass, so long examples take the fused kernel on a CPU too."""
 
 
 def open_language_model(base: Path, dtype: torch.dtype, attention: str | None = None) -> Any:
     """No code from the folder is run, and no tensor may be missing."""
-    logging.disable_progress_bar()
     if read_config(base)["model_type"] == RELEASED_GLM:
         from bothways.glm.lm import load_lm
 
         released = load_lm(base, dtype=dtype)
         released.set_attn_implementation(attention or "sdpa")
         return released
-    options: Any = {"use_safetensors": True, "trust_remote_code": False, "output_loading_info": True}
     try:
         with readable(base):
-            model, found = AutoModelForCausalLM.from_pretrained(
-                base, dtype=dtype, attn_implementation=attention, **options
+            model, found = pretrained(
+                AutoModelForCausalLM, base, dtype=dtype, attn_implementation=attention, output_loading_info=True
             )
     except (ValueError, RuntimeError) as error:
         raise ModelError(f"{base} is not a causal LM that transformers opens: {str(error).splitlines()[0]}") from None
@@ -63,12 +62,24 @@ def plain_attention(query: Tensor, key: Tensor, value: Tensor, bias: Tensor, sca
     return (weights.view(scores.shape).to(value.dtype) @ value).view(query.shape)
 
 
+def _in_chunks(query: Tensor, key: Tensor, value: Tensor, scaling: float) -> Tensor:
+    """Causal attention that leaves out most of the masked half."""
+    parts, end = [], 0
+    for part in query.split(CHUNK, 2):
+        start, end = end, end + part.shape[2]
+        bias = torch.full((end - start, end), -torch.inf, dtype=value.dtype).triu(start + 1)
+        parts.append(plain_attention(part, key[:, :, :end], value[:, :, :end], bias, scaling))
+    return torch.cat(parts, 2)
+
+
 @torch.compiler.disable
 def _packed_attention(
     module: nn.Module, query: Tensor, key: Tensor, value: Tensor, mask: None, scaling: float, groups: Groups, **_: Any
 ) -> tuple[Tensor, None]:
     def causal(*batch: Tensor) -> Tensor:
         q, k, v = (part.transpose(1, 2) for part in batch)
+        if not q.is_cuda and q.shape[2] <= LONGEST_PLAIN:
+            return _in_chunks(q, k, v, scaling).transpose(1, 2)
         with sdpa_kernel(KERNELS):
             out = nn.functional.scaled_dot_product_attention(q, k, v, is_causal=True, scale=scaling, enable_gqa=True)
         return out.transpose(1, 2)

@@ -80,7 +80,11 @@ class Trainee(nn.Module):
     def frozen(self) -> "Trainee":
         """The model as it is now. It shares the weights that are not trained."""
         shared = {id(value): value for value in self.parameters() if not value.requires_grad}
-        return copy.deepcopy(self, shared).requires_grad_(False)
+        twin = copy.deepcopy(self, shared).requires_grad_(False)
+        for module in (module for layer in twin.layers() for module in layer.modules()):
+            if isinstance(module, nn.Linear):
+                module.to(self.dtype)
+        return twin
 
     def forward(self, row: Packed) -> tuple[Tensor, Losses]:
         """The log chance of each answer that `row` asks for, and the front end's figures."""

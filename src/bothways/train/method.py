@@ -21,6 +21,8 @@ METHODS = {
     "bayling-sft": "bothways.train.bayling:Sft",
     "bayling-dpo": "bothways.train.bayling:Dpo",
     "sla-cpt": "bothways.train.sla:Cpt",
+    "sla-sft-interleaved": "bothways.train.sla:Sft",
+    "sla-dpo-interleaved": "bothways.train.sla:Dpo",
 }
 """A recipe names a method and cannot name code. Classes are imported when they are asked for."""
 FOLDED = ("default", "sla-sft", "sla-dpo")
@@ -31,7 +33,7 @@ Front = Callable[[int], "nn.Module"]
 
 The module is called with a list of the `features` of a row's examples, as tensors on the device. It returns one
 matrix with a row for each of their FEATURE positions, in order, and a dictionary of figures to show. If that holds a
-`loss`, it is added to the backbone's.
+`loss`, it is added to the backbone's. Only its parameters are saved from a run, so it may keep no running statistics.
 """
 
 

@@ -38,7 +38,7 @@ class Objective:
             trainee.lm.train()
         for layer in trainee.layers() if recipe.compile else []:
             layer.compile(dynamic=True)
-        if recipe.parallel == "fsdp" and team.size > 1:
+        if team.size > 1 and (recipe.parallel == "fsdp" or team.was_told_to_shard):
             return team.shard(trainee, trainee.layers(), trainee.dtype)
         return team.replicate(trainee)
 

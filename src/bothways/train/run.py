@@ -127,6 +127,7 @@ def _run(
             _export(recipe, examples.manifest.tokens, front, trained, saved, out)
             if finish:
                 finish(out)
+    team.wait()
     return figures
 
 

@@ -6,8 +6,8 @@ from contextlib import contextmanager
 from datetime import timedelta
 
 import torch
-from accelerate import Accelerator, InitProcessGroupKwargs
-from accelerate.utils import broadcast
+from accelerate import PartialState
+from accelerate.utils import broadcast, parse_flag_from_env
 from torch import nn
 
 PATIENCE = timedelta(hours=12)
@@ -16,17 +16,17 @@ PATIENCE = timedelta(hours=12)
 
 class Team:
     def __init__(self) -> None:
-        patience = InitProcessGroupKwargs(timeout=PATIENCE)
-        self._engine = Accelerator(cpu=not torch.cuda.is_available(), mixed_precision="no", kwargs_handlers=[patience])
-        self.index, self.size, self.device = self._engine.process_index, self._engine.num_processes, self._engine.device
+        self._state = state = PartialState(cpu=not torch.cuda.is_available(), timeout=PATIENCE)
+        self.index, self.size, self.device = state.process_index, state.num_processes, state.device
         self.leads = self.index == 0
+        self.was_told_to_shard = parse_flag_from_env("ACCELERATE_USE_FSDP")
         if self.size > 1:
-            atexit.register(self._engine.state.destroy_process_group)
+            atexit.register(state.destroy_process_group)
 
     def replicate(self, model: nn.Module) -> nn.Module:
         """DDP: every process holds the whole model. Call what is returned."""
-        shared: nn.Module = self._engine.prepare_model(model)
-        return shared
+        model.to(self.device)
+        return nn.parallel.DistributedDataParallel(model, gradient_as_bucket_view=True) if self.size > 1 else model
 
     def shard(self, model: nn.Module, layers: Iterable[nn.Module], dtype: torch.dtype) -> nn.Module:
         """FSDP: a layer's weights are gathered only while it runs. Accelerate's own wrapper refuses CPUs."""
@@ -55,4 +55,4 @@ class Team:
         return float(broadcast(torch.tensor(seconds, dtype=torch.float64, device=self.device)))
 
     def wait(self) -> None:
-        self._engine.wait_for_everyone()
+        self._state.wait_for_everyone()
