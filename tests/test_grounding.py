@@ -170,3 +170,9 @@ def test_any_words_leave_a_call_that_is_valid_for_the_original_schema(vocabulary
             matcher.accept(tokens[-1])
         arguments = json.loads(vocabulary.decode(tokens))["arguments"]
         Draft202012Validator(tool.parameters).validate(grounded.kept(arguments, lambda _: rng.random()))
+
+
+def test_a_value_that_was_said_beats_words_that_only_sound_like_another():
+    (tool,) = parse_tools([entry("order", "filling", filling=enum("steak, chicken, beans"))])
+    narrowed = Grounding([tool]).narrow("order", [("user", "i'll take the chicken")])
+    assert narrowed.tool.parameters["properties"]["filling"] == {"enum": ["chicken"]}

@@ -48,7 +48,8 @@ def composed(vocabulary: Words, rng: random.Random, like: Family | None = None) 
     family = {"change": _change(verbs), "set": _setter(vocabulary, rng), "look": _look(kin)}[kind]
     pattern = family["name"]
     family["key"] = kind, kin * (kind != "set"), thing.split()[-1], setting * ("%" in pattern)
-    _add_arguments(family, vocabulary, rng, rng.choices(range(4), (14, 36, 34, 16) if verbs else (45, 42, 13, 0))[0])
+    count = rng.choices(range(4), (14, 36, 34, 16) if verbs else (45, 42, 13, 0))[0]
+    _add_arguments(family, vocabulary, rng, count, {setting, thing})
     family["server"] = rng.choice(vocabulary.nouns)
     signs = {"@": thing, "%": setting}
     family |= {field: _filled(text, signs) for field, text in family.items() if isinstance(text, str)}
@@ -90,10 +91,10 @@ def _values(vocabulary: Words, rng: random.Random) -> str:
     return ", ".join(dict.fromkeys([*values, rng.choice(("other", "standard", "custom", "classic"))]))
 
 
-def _add_arguments(family: Family, vocabulary: Words, rng: random.Random, count: int) -> None:
+def _add_arguments(family: Family, vocabulary: Words, rng: random.Random, count: int, taken: set[str]) -> None:
+    """`taken` are names that no argument may have."""
     parts, takes = load("composed")["parts"], lines(family["takes"])
     before, after, ends = "", "", ""
-    taken = {"value", "%"} if "%" in family["name"] else set()
     for spec in rng.sample(lines(parts["arguments"]), count):
         signs = {"!": rng.choice(lines(parts["units"])), "%": rng.choice(lines(parts["settings"]))}
         spec = _filled(spec, signs | {"&": rng.choice(vocabulary.nouns), "^": _values(vocabulary, rng)})

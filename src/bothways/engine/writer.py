@@ -3,7 +3,7 @@
 import numpy as np
 
 from bothways.engine.decoder import Decoder, softmax
-from bothways.engine.delegation import Delegation
+from bothways.engine.delegation import Dictation
 from bothways.layouts.folded import Context
 from bothways.layouts.vocabulary import Mark, Vocabulary
 from bothways.tools.delegate import ACKNOWLEDGEMENT
@@ -41,7 +41,7 @@ def compose(v: Vocabulary, context: Context, speech: Speech, decoder: Decoder) -
             pending = []
 
 
-def take_down(v: Vocabulary, context: Context, speech: Speech, source: Delegation) -> None:
+def take_down(v: Vocabulary, context: Context, speech: Speech, source: Dictation) -> None:
     """A back end's words, as far as they have come. The backbone reads them as its own."""
     while speech.wants_text and source.has_words:
         speech.write(f"{(word := source.next_word())} ")

@@ -190,8 +190,10 @@ class _Evidence:
             return None
         strength = max(mention.strength for mention in mine)
         mine = [mention for mention in mine if mention.strength in (strength, Strength.AMBIGUOUS)]
-        values = [value for mention in mine for value in mention.options[argument.name]]
         sharing = {name for mention in mine for name in mention.options}
+        if len(sharing) == 1 and not argument.many:
+            mine = [mention for mention in mine if mention.exact and mention.strength is strength] or mine
+        values = [value for mention in mine for value in mention.options[argument.name]]
         clear = strength is Strength.CLEAR and len(mine) >= len(sharing)
         # The backbone can weigh an unclear word against a synonym, but only among the values that it was shown.
         unseen = argument.kind == "number" or len(argument.values) > MAX_ENUM_VALUES

@@ -43,6 +43,7 @@ class Mention:
     strength: Strength
     withdrawn: bool = False
     """Corrected or denied."""
+    exact: bool = True
 
 
 class Form:
@@ -107,9 +108,8 @@ class Form:
                     strength = Strength.FAINT
             if all(word in COMMON or stem(word) in self.named for word in said) and not is_switch:
                 strength = Strength.AMBIGUOUS
-            yield Mention(
-                match.start, match.end, self._beside(words, match.start, match.end, options) or options, strength
-            )
+            options = self._beside(words, match.start, match.end, options) or options
+            yield Mention(match.start, match.end, options, strength, exact=not match.error)
 
     def _beside(self, words: Sequence[str], start: int, end: int, options: dict[str, Any]) -> dict[str, Any]:
         """The options whose argument is named next to these words: "lane 3", "4 players", "the depth to 5"."""
