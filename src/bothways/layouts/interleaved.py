@@ -74,6 +74,8 @@ class Order:
             return () if form.lean else tuple(self[mark] for mark in marks)
 
         self._before, self._between = borders(Mark.USER_BEGIN), borders(Mark.USER_END, Mark.ASSISTANT_BEGIN)
+        self.before_anchor = len(self._between)
+        """Positions between a block's last frame and its anchor."""
         self._after_speech = borders(Mark.ASSISTANT_END)
         self._after_silence = () if form.lean else (*self.silent, *self._after_speech)
 
@@ -174,7 +176,7 @@ class Order:
         return weights.turn if state.floor is Floor.QUIET and not state.call else weights.text
 
 
-_ANY_BUDGET = Form(action_budget=1 << 30)
+_ANY_BUDGET = Form.model_construct(action_budget=1 << 30)
 
 
 def tokens(v: Vocabulary, blocks: Sequence[Block]) -> list[Item]:

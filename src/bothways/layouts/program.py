@@ -7,14 +7,13 @@ import numpy as np
 
 from bothways.backbone.sequence import GREEDY, Head, Input, Sampling, Slot, Stream
 from bothways.layouts.interleaved import At, Floor, Order, State
-from bothways.layouts.sla import Block
+from bothways.layouts.sla import LABELS, Block
 from bothways.layouts.vocabulary import Mark
 from bothways.voices.phones import SPEECH_VOCAB
 
 LONGEST_PLAN = 32
 LONGEST_CALL = 232
 MOST_REMEMBERED = 4096
-_LABELS = (Mark.RESPONSE, Mark.INTERRUPT, Mark.BACKCHANNEL, Mark.OVERHEARD)
 
 
 class Heads:
@@ -34,13 +33,16 @@ class Heads:
 class Decoder:
     """One call's blocks, a run of slots at a time. Between runs, a voice or a grammar may `force` its tokens."""
 
-    def __init__(self, heads: Heads, stream: Stream, sampling: Sampling = GREEDY, patience: float = 0.0) -> None:
+    def __init__(self, heads: Heads, stream: Stream, sampling: Sampling = GREEDY) -> None:
         self.heads, self.order, self.stream = heads, heads.order, stream
-        self._form, self._sampling, self._patience = heads.order.form, sampling, patience
+        self._form, self._sampling = heads.order.form, sampling
         self.state, self.block = State(), Block()
-        self.may_call = True
+        self.may_call, self.patience = True, 0.0
         self.finished: list[tuple[int, ...]] = []
         """The calls that this block completed."""
+        self.said: list[int] = []
+        self.transcript: list[int] = []
+        """This block's text outside calls: in the anchor, and on the action channel."""
         self._usual: dict[tuple[int, ...], int] = {}
 
     def step(self, frames: Sequence[Input], notes: Sequence[Sequence[int]] = ()) -> Block:
@@ -51,11 +53,12 @@ class Decoder:
 
     def open(self, frames: Sequence[Input], notes: Sequence[Sequence[int]] = ()) -> None:
         segment, self.state = self.order.open(self.state, notes, frames)
-        self.block, self.finished = Block(notes=list(map(list, notes)), speech=self.order.silent), []
+        self.block = Block(notes=list(map(list, notes)), speech=self.order.silent)
+        self.finished, self.said, self.transcript = [], [], []
         self.stream.feed(segment)
 
     def run(self, until: Callable[[State], bool] = lambda _: False, first: Head | None = None) -> None:
-        """Choose tokens to the end of the block, or until a later state is one to stop at. `first` replaces one head."""
+        """Choose tokens to the end of the block, or `until` a later state. `first` replaces the first head."""
         reached: dict[tuple[int, ...], tuple[Sequence[int], State]] = {(): ((), self.state)}
 
         def reach(chosen: tuple[int, ...]) -> tuple[Sequence[int], State]:
@@ -92,12 +95,12 @@ class Decoder:
             return of(True, Mark.ACTION_END) if state.at is At.ACTION else of(False, Mark.SILENCE)
         plan = (Mark.PLAN,) if self.may_call and self._holds_calls(state) else ()
         if state.at is At.ACTION:
-            return of(form.transcribes, Mark.ACTION_END, *_LABELS, *plan)
+            return of(form.transcribes, Mark.ACTION_END, *LABELS, *plan)
         if state.floor is Floor.QUIET:
-            return of(True, Mark.SILENCE, *plan, patience=self._patience)
+            return of(True, Mark.SILENCE, *plan, patience=self.patience)
         if state.floor is Floor.WRITTEN:
             return of(False, Mark.SILENCE, Mark.PAD, *plan)
-        return of(True, Mark.SILENCE, Mark.END, *plan)
+        return of(True, Mark.SILENCE, Mark.END, *[Mark.PAD] * bool(form.words_ahead), *plan)
 
     def is_calling(self, state: State) -> bool:
         """Whether the next token belongs to the open call."""
@@ -128,4 +131,6 @@ class Decoder:
                 self._usual[before.call[-2:]] = token
             if not self.state.call:
                 self.finished.append((*before.call, token))
+        elif token < self.order.text_tokens or token == self.order[Mark.END]:
+            (self.transcript if before.at is At.ACTION else self.said).append(token)
         return forced

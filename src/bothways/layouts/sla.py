@@ -93,8 +93,11 @@ class Layout:
         call = json.loads(self.vocabulary.decode(tokens[split:]))
         return Action(t, call["function"], call["arguments"], self.vocabulary.decode(tokens[:split])[1:])
 
-    def blocks(self, dialogue: Dialogue) -> list[Block]:
-        """Everything but what is heard, which is the ear's to fill in. Blocks are added until all is written."""
+    def blocks(self, dialogue: Dialogue, transcript: Sequence[tuple[float, list[int]]] = ()) -> list[Block]:
+        """Everything but what is heard, which is the ear's to fill in. Blocks are added until all is written.
+
+        The words of a `transcript` join the action channel's queue at their times.
+        """
         blocks: list[Block] = []
 
         def at(index: int) -> Block:
@@ -110,9 +113,10 @@ class Layout:
                 block.speaking, block.text, block.speech = True, text, speech
         # First in, first out: an action begins in its own block or after the one before it, whichever is later.
         index = 0
-        for action in sorted(dialogue.actions, key=lambda action: action.t):
-            index = max(index, block_at(action.t))
-            for token in self.action(action):
+        queue = [*transcript, *((action.t, self.action(action)) for action in dialogue.actions)]
+        for t, tokens in sorted(queue, key=lambda entry: entry[0]):
+            index = max(index, block_at(t))
+            for token in tokens:
                 index += len(at(index).actions) == self.settings.action_budget
                 at(index).actions.append(token)
         return blocks
