@@ -109,6 +109,7 @@ class Cache:
         # A pass into an empty cache ignores all positions but the first, so it must hold one plain sequence.
         while (missing := self.missing(paths[0])) > LONGEST_PASS or not self._tree.nodes:
             self._run([paths[0][: len(paths[0]) - missing + LONGEST_PASS]])
+        paths = [path for path in paths if self.missing(path) <= missing + LONGEST_PASS]
         if len(self._tree.nodes) + sum(map(self.missing, paths)) > SLOTS:
             paths = paths[:1]
         self._run(paths)

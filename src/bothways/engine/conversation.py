@@ -130,12 +130,13 @@ class Conversation:
     def truncate(self, turn: Turn, seconds: float) -> str:
         said = turn.text
         turn.words = [word for word in turn.words if word[1] < seconds]
+        if turn.text != said:
+            self.errands.transcript.retract(said, turn.text)
         if turn is self._floor.current:
             turn.stop = turn.stop or "cancelled"
         elif turn.text != said:
             turn.entry[1:] = [*self._v.words(turn.text[:LONGEST_REMEMBERED]), self._v[Mark.CUT]]
             self._hushed = turn.entry
-        self.errands.transcript.retract(said, turn.text)
         return turn.text
 
     @property

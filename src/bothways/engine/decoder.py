@@ -66,8 +66,8 @@ class Decoder:
 
     def prepare(self, slot: Slot, written: Sequence[int]) -> None:
         """Spend a pass on text that may soon be wanted, unless enough of it is known."""
-        self._ridden.append(path := self.ahead(slot, written))
-        self.cache.feed([path])
+        self._ridden = [self.ahead(slot, written)]
+        self.cache.feed(self._ridden)
 
     def text_logits(self, slot: Slot) -> np.ndarray:
         hidden = self.cache.hidden(slot.path, self._riders(slot.path))
