@@ -92,6 +92,7 @@ class Bare:
         while not self._protocol.events_received():
             self._protocol.receive_data(self.socket.recv(1))
         self.send(START)
+        self.socket.recv(1)  # It has been admitted.
 
     def send(self, event):
         self._protocol.send_text(json.dumps(event).encode())

@@ -185,7 +185,9 @@ async def livekit(url, protocol, ears):
     async with aiohttp.ClientSession() as http:
         kind = GPTLiveModel if protocol == "live" else RealtimeModel
         model = kind(base_url=f"{url}/v1", api_key="any", http_session=http)
-        async with agents.AgentSession(llm=model, vad=None, aec_warmup_duration=None) as session:
+        # LiveKit's own detectors may call hosted services, and the model needs neither.
+        turns = {"turn_detection": "realtime_llm", "interruption": {"mode": "vad"}}
+        async with agents.AgentSession(llm=model, vad=None, turn_handling=turns, aec_warmup_duration=None) as session:
             session.input.audio = Microphone(label="microphone")
             session.output.audio = Speaker(label="speaker", capabilities=io.AudioOutputCapabilities(pause=False))
             session.output.transcription = Captions(label="captions", next_in_chain=None)

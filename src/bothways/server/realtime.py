@@ -272,7 +272,7 @@ class Realtime(Session):
         self._is_answered = False
 
     def _begin_response(self, wishes: events.Wishes) -> Response:
-        modalities = wishes.output_modalities or self._config.output_modalities or ["audio"]
+        modalities = wishes.output_modalities or self._config.output_modalities or events.SPOKEN
         self._response = Response(self._items, modalities, wishes.metadata)
         return self._response
 

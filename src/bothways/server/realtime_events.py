@@ -10,6 +10,7 @@ from bothways.server.formats import Format
 from bothways.server.protocol import CallOutput, Id, Message, Sparse, Unsupported
 
 Modalities = list[Literal["audio", "text"]]
+SPOKEN: Modalities = ["audio"]
 
 
 class TurnDetection(BaseModel):
@@ -40,7 +41,7 @@ class Config(protocol.Ours):
     type: Literal["realtime"] = "realtime"
     model: str | None = "bothways"
     instructions: str | None = ""
-    output_modalities: Modalities | None = Field(default=["audio"])
+    output_modalities: Modalities | None = Field(default=SPOKEN)
     audio: Sound = Sound()
     tools: protocol.Tools | None = protocol.Tools([])
     tool_choice: protocol.ToolChoice | None = "auto"

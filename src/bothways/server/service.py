@@ -37,7 +37,7 @@ class Metrics:
         self.registry = CollectorRegistry()
         ProcessCollector(registry=self.registry)
         ours: dict[str, Any] = {"namespace": "bothways", "registry": self.registry}
-        timed = ours | {"buckets": _SECONDS}
+        timed: dict[str, Any] = ours | {"buckets": _SECONDS}
         self.calls = Gauge("calls", "Calls in progress", **ours)
         self.capacity = Gauge("capacity", "The most calls at once", **ours)
         self.ended = Counter("calls_ended", "Calls that ended", ["protocol", "reason"], **ours)

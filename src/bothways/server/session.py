@@ -191,7 +191,7 @@ class Session(ABC):
 
     def _report(self, event: Event) -> None:
         if event["type"] == "heard" and not self._is_replying:
-            self._last_word = self._origin + event.get("end", event["t"])
+            self._last_word = self._origin + ({"end": event["t"]} | event)["end"]
         elif event["type"] == "reply":
             self._is_replying = self.call.speaking
             if event["status"] != "started":
@@ -257,8 +257,8 @@ class Session(ABC):
             self.call.update(**{name: value for name, value in options.items() if value != self._options.get(name)})
         else:
             service = self.service
-            fixed = {"tools": service.tools, "backend": service.backend, "rate": EAR_RATE, "seed": ours.bothways_seed}
-            call = service.model.call(**fixed | options)
+            chosen: dict[str, Any] = {"tools": service.tools} | options
+            call = service.model.call(backend=service.backend, rate=EAR_RATE, seed=ours.bothways_seed, **chosen)
             self._open = call, Line(call.block_s, service.model.block_s, self.clock())
         self._options, self._is_watched = options, ours.bothways_events
         if formats[0] != self._decoder.form:

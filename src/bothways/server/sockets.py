@@ -12,7 +12,7 @@ from bothways.server.session import Session
 
 MOST_WAITING = 64
 """Messages in either direction, past which the socket is not read."""
-TRY_AGAIN_LATER = 1013
+TRY_AGAIN_LATER, CLEAN_CLOSES = 1013, (1000, 1001)
 Outbox = asyncio.Queue[tuple[str | int, float]]
 
 
@@ -56,6 +56,8 @@ async def _read(connection: WebSocket, session: Session, engine: Engine, outbox:
         await asyncio.sleep(0)
         while outbox.qsize() > MOST_WAITING or _is_full(session):
             await asyncio.sleep(0.005)
+    if frame.get("code") in CLEAN_CLOSES:
+        session.end("close_requested")
 
 
 def _is_full(session: Session) -> bool:
