@@ -236,11 +236,18 @@ def test_two_processes_give_the_weights_of_one(tmp_path, recipe, data):
         assert all(torch.allclose(value, two[name], atol=2e-5) for name, value in one.items())
 
 
+@pytest.mark.parametrize("rank", [4, "full"])
+def test_the_reference_is_the_model_itself_in_bfloat16_too(tmp_path, recipe, rank):
+    pairs = prepared.write(tmp_path / "pairs", tiny.TOKENS, tiny.pairs(20)).folder
+    figures = run.train(recipe.changed(steps=1, rank=rank, precision="bfloat16"), pairs, tmp_path / "out")
+    assert figures["dpo"] == pytest.approx(np.log(2))
+
+
 def test_a_time_budget_ends_the_run_and_a_diverging_one_is_stopped(tmp_path, recipe, data):
     assert run.train(recipe.changed(minutes=1e-6), data, tmp_path / "short", tiny.Front)["steps"] == 1
     with pytest.raises(ValueError, match="try a lower rate"):
         run.train(recipe.changed(rate=1e30), data, tmp_path / "wild", tiny.Front)
-    assert not (tmp_path / "wild/backbone").exists()
+    assert run.train(recipe, data, tmp_path / "wild", tiny.Front)["steps"] == recipe.steps
 
 
 def test_the_throughput_bench_times_all_three_trainers(base, data, tmp_path):

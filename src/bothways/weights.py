@@ -60,7 +60,8 @@ class Merged:
     def __init__(self, base: Path, adapter: Path | None = None) -> None:
         import ml_dtypes  # noqa: F401  (teaches numpy bfloat16)
 
-        self._folder, self._files = base, {}
+        self._folder = base
+        self._files: dict[str, safe_open] = {}
         for path in weight_files(base):
             with readable(path):
                 file = safe_open(path, "np", backend="pread")

@@ -12,7 +12,7 @@ from filelock import FileLock, Timeout
 
 from bothways.weights import write_atomically
 
-WORK = "work"
+WORK, CURVES, PREPARED = "work", "curves", "prepared"
 READ_WHOLE = 1 << 24
 """Larger files are known by their size and by this many bytes spread through them."""
 
@@ -22,8 +22,8 @@ def claimed(out: Path, identity: dict[str, Any], may_hold_files: bool = False) -
     """A folder for the work, which is removed when the run has ended well."""
     work, identity = out / WORK, json.loads(json.dumps({"run format": 1, **identity}))
     record = work / "run.json"
-    held = [path for path in out.rglob("*") if path not in (work, work / "lock", work / "run.json.partial")]
-    if held and not record.exists() and not may_hold_files:
+    held = (path for path in out.rglob("*") if path not in (work, work / "lock", work / "run.json.partial"))
+    if not record.exists() and not may_hold_files and any(held):
         raise ValueError(f"{out} is not empty, and nothing is overwritten: choose another --out")
     work.mkdir(parents=True, exist_ok=True)
     try:
@@ -31,11 +31,19 @@ def claimed(out: Path, identity: dict[str, Any], may_hold_files: bool = False) -
     except Timeout:
         raise ValueError(f"{out} is being written by another run") from None
     with lock:
-        # A run that failed before it made anything has no claim.
-        if record.exists() and held != [record]:
-            before = json.loads(record.read_bytes())
-            if changed := [key for key in before | identity if before.get(key) != identity.get(key)]:
+        before = json.loads(record.read_bytes()) if record.exists() else identity
+        if changed := [key for key in before | identity if before.get(key) != identity.get(key)]:
+            # A run that failed before its first checkpoint has nothing to lose.
+            if {path.name for path in (*out.iterdir(), *work.iterdir())} - {
+                WORK,
+                CURVES,
+                PREPARED,
+                "lock",
+                record.name,
+            }:
                 raise ValueError(f"{out} holds a run that differs in {', '.join(changed)}: choose another --out")
+            for folder in (out / CURVES, work / PREPARED):
+                shutil.rmtree(folder, ignore_errors=True)
         write_atomically(record, json.dumps(identity).encode())
         yield work
     shutil.rmtree(work, ignore_errors=True)

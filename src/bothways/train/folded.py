@@ -35,8 +35,8 @@ from bothways.weights import write_atomically
 
 ADAPTER = "backbone.safetensors"
 STAGED_KEYS = ("start", "steps", "minutes")
-TUNED_KEYS = (*STAGED_KEYS, "seed", "rate", "added_rate", "warmup", "weight_decay", "beta", "sft_weight")
-TUNED_KEYS += ("row", "rows", "precision", "checkpoint_minutes", "options")
+TUNED_KEYS = [*STAGED_KEYS, "seed", "rate", "added_rate", "warmup", "weight_decay", "beta", "sft_weight"]
+TUNED_KEYS += ["row", "rows", "precision", "checkpoint_minutes", "options"]
 CHECKED_SAMPLES = 100
 log = logging.getLogger("bothways")
 

@@ -15,6 +15,7 @@ from torch.distributed.tensor import DTensor
 
 from bothways.train import lora
 from bothways.train.checkpoint import restore, store
+from bothways.train.claim import CURVES
 from bothways.train.progress import Progress
 
 if TYPE_CHECKING:
@@ -52,7 +53,7 @@ class Tuning:
     @classmethod
     def of(cls, recipe: "Recipe", out: Path, team: "Team") -> "Tuning":
         rates = {"added_": recipe.added_rate, "front.": recipe.front_rate}
-        return cls(recipe.warmup, rates, recipe.weight_decay, 60 * recipe.checkpoint_minutes, out / "curves", team)
+        return cls(recipe.warmup, rates, recipe.weight_decay, 60 * recipe.checkpoint_minutes, out / CURVES, team)
 
     def share(self, step: int, spent: float) -> float:
         """Of the full rate."""

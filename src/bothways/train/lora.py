@@ -74,7 +74,7 @@ def merge(model: nn.Module) -> None:
     """Put plain linear layers back, with their adapters added in."""
     for name, module in list(model.named_modules()):
         if isinstance(module, LowRank):
-            plain = nn.Linear(*module.weight.shape[::-1], device="meta")
+            plain = nn.Linear(module.weight.shape[1], module.weight.shape[0], device="meta")
             module.weight.data = torch.addmm(module.weight.data, module.lora_b.data, module.lora_a.data)
             plain.weight, plain.bias = module.weight, module.bias
             model.set_submodule(name, plain)

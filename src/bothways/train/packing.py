@@ -21,7 +21,8 @@ def rows(units: Iterator[Unit], size: int) -> Iterator[list[Unit]]:
     """A pair that is larger than a row has one to itself."""
     waiting: list[Unit] = []
     while waiting := waiting or list(islice(units, 1)):
-        row, passed = [waiting.pop(0)], []
+        row = [waiting.pop(0)]
+        passed: list[Unit] = []
         room = size - row[0].length
         while len(passed) < LOOK_AHEAD and (unit := waiting.pop(0) if waiting else next(units, None)):
             if unit.length <= room:

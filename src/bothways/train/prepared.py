@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from itertools import chain, count
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 from pydantic import BaseModel, ValidationError
@@ -29,6 +29,8 @@ Arrays = dict[str, np.ndarray]
 class Manifest(BaseModel):
     format: Literal[1] = 1
     tokens: Tokens
+    made_by: dict[str, Any] | None = None
+    """A recipe's method and options."""
     paired: bool = False
     shards: int = 0
     units: int = 0
@@ -38,14 +40,16 @@ class Manifest(BaseModel):
     digest: str = ""
 
 
-def write(folder: Path, tokens: Tokens, examples: Iterable[Example] | Iterable[Pair]) -> "Prepared":
+def write(
+    folder: Path, tokens: Tokens, examples: Iterable[Example] | Iterable[Pair], made_by: dict[str, Any] | None = None
+) -> "Prepared":
     """The folder appears whole or not at all."""
     if folder.exists() and any(folder.iterdir()):
         raise ValueError(f"{folder} is not empty, and nothing is overwritten")
     partial = folder.resolve().with_name(f".{folder.resolve().name}.partial")
     shutil.rmtree(partial, ignore_errors=True)
     partial.mkdir(parents=True)
-    manifest, digest = Manifest(tokens=tokens), hashlib.sha256(tokens.model_dump_json().encode())
+    manifest, digest = Manifest(tokens=tokens, made_by=made_by), hashlib.sha256(tokens.model_dump_json().encode())
     try:
         for shard in _shards(examples, manifest):
             digest.update(content := save(shard))

@@ -15,7 +15,7 @@ from bothways.backbone.architecture import check_runs, read_config
 from bothways.card import BACKBONE
 from bothways.glm import files as released
 from bothways.train import checkpoint, lora, prepared
-from bothways.train.claim import WORK, claimed, fingerprint
+from bothways.train.claim import PREPARED, WORK, claimed, fingerprint
 from bothways.train.language import RELEASED_GLM
 from bothways.train.linear import Trainee
 from bothways.train.loop import Budget, Tuning, fit, precision
@@ -27,6 +27,7 @@ from bothways.train.team import Team
 from bothways.weights import load_adapter, readable, save_adapter, write_atomically
 
 FRONT, ADAPTER = "front.safetensors", "adapter.safetensors"
+PREPARING = {"method", "options"}
 Figures = dict[str, float]
 log = logging.getLogger("bothways")
 
@@ -45,8 +46,10 @@ def run(recipe: Recipe, data: Path, out: Path) -> Figures:
     except bases.ModelError as error:
         log.warning("%s. It can be trained, and `transformers` will run %s.", error, out / BACKBONE)
     is_prepared = (data / MANIFEST).is_file()
-    if is_prepared and Prepared(data).manifest.tokens != method.tokens:
-        raise ValueError(f"{data} was prepared for other tokens than this recipe's")
+    if is_prepared:
+        manifest = Prepared(data).manifest
+        if manifest.tokens != method.tokens or manifest.made_by not in (None, recipe.model_dump(include=PREPARING)):
+            raise ValueError(f"{data} was prepared with another method, options or backbone: prepare it again")
 
     def examples(folder: Path) -> None:
         prepared.write(folder, method.tokens, method.examples(data))
@@ -56,7 +59,7 @@ def run(recipe: Recipe, data: Path, out: Path) -> Figures:
 
 def prepare(recipe: Recipe, data: Path, folder: Path) -> Prepared:
     method = find_method(recipe.method)(recipe, base_of(recipe))
-    return prepared.write(folder, method.tokens, method.examples(data))
+    return prepared.write(folder, method.tokens, method.examples(data), recipe.model_dump(include=PREPARING))
 
 
 def train(recipe: Recipe, folder: Path, out: Path, front: Front | None = None) -> Figures:
@@ -108,7 +111,7 @@ def _run(
     prepare: Callable[[Path], None] | None = None,
     finish: Callable[[Path], None] | None = None,
 ) -> Figures:
-    team, folder = Team(), out / WORK / "prepared" if prepare else data
+    team, folder = Team(), out / WORK / PREPARED if prepare else data
     saved = out / WORK / "backbone.checkpoint"
     with ExitStack() as stack:
         if team.leads:
