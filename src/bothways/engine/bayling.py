@@ -41,7 +41,7 @@ class Bayling:
 
 
 class _Script:
-    errands = None
+    errands, hearing = None, ""
 
     def __init__(self, order: Bayling, stage: Stage) -> None:
         self._order, self._stage, self._state = order, stage, State.SILENT

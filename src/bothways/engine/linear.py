@@ -41,7 +41,7 @@ class LinearConversation:
         self._model, self.home, self._floor = model, home, floor
         self.eagerness: Eagerness = "medium"
         self.voice, self.pronunciations = next(iter(model.voices.values()), None), model.pronunciations
-        self.blocks, self.hearing, self._instructions = 0, "", ""
+        self.blocks, self._instructions = 0, ""
         self._ear, self._stream = model.ear.open(), model.runner.open(seed)
         tools = home.tools() if home else ()
         self._stage = Stage(self._stream, self.event, seed, self.eagerness, tools, result_blocks, remote_tools, floor)
@@ -95,6 +95,10 @@ class LinearConversation:
         if turn is self._floor.current:
             turn.stop = turn.stop or "cancelled"
         return turn.text
+
+    @property
+    def hearing(self) -> str:
+        return self._script.hearing
 
     def close(self) -> Iterator[Event]:
         self._floor.cancel()

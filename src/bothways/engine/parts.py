@@ -85,6 +85,10 @@ class Script(Protocol):
     """None if the layout has no calls."""
 
     @property
+    def hearing(self) -> str:
+        """The user's words that are not final yet, if the layout transcribes."""
+
+    @property
     def idle(self) -> bool:
         """Whether nothing is being said or written, so that this is a good time to shorten the history."""
 

@@ -222,13 +222,14 @@ class Layout:
         """`tokens`, and then what decoding would make if it chose this text and speech."""
         ratio, chosen = self.ratio, [False] * len(tokens)
         for block in range(len(text) // ratio.text):
-            program, words = self.program(_part(user, block, ratio.user), state), _part(text, block, ratio.text)
-            answers = [*words, *(self.ids.speech[code] for code in _part(speech, block, ratio.speech))]
-            done: list[int] = []
-            while slot := program(done):
-                done.append(answers[len(done)])
-                tokens += (*map(int, slot.feed), done[-1])
-                chosen += (*[False] * len(slot.feed), True)
+            first, words = self.program(_part(user, block, ratio.user), state)(()), _part(text, block, ratio.text)
+            assert first
+            tokens += (
+                *map(int, first.feed),
+                *words,
+                *(self.ids.speech[code] for code in _part(speech, block, ratio.speech)),
+            )
+            chosen += [False] * len(first.feed) + [True] * (ratio.text + ratio.speech)
             state = self.after(words[-1])
         return Laid(np.array(tokens, np.int32), np.array(chosen, bool))
 

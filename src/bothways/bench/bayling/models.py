@@ -1,7 +1,6 @@
 """The ablation's four models: each is trained with the recipes' own trainer, and scored, once."""
 
 import shutil
-import time
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -50,8 +49,6 @@ COLUMNS = {
 }
 DPO_SHARE = 0.15
 """Of the time that each of the other models trains."""
-SFT: dict[str, Any] = {"rank": "full", "rate": 4e-4, "added_rate": 4e-3}
-DPO: dict[str, Any] = {"rank": "full", "rate": 2e-5, "added_rate": 2e-5}
 
 
 class Ablation:
@@ -81,27 +78,25 @@ class Ablation:
         )
 
     def _recipe(self, name: str) -> Recipe:
-        row = 8192 if self._gpu else 2048
+        row = 4096 if self._gpu else 2048
         if start := VARIANTS[name].start:
             minutes = DPO_SHARE * self._minutes
-            return read_recipe("bayling-dpo").changed(start=str(self._out / start), minutes=minutes, row=row, **DPO)
-        return read_recipe("bayling-sft").changed(
-            backbone=self._material.backbone, minutes=self._minutes, row=row, **SFT
-        )
+            return read_recipe("bayling-dpo").changed(start=str(self._out / start), minutes=minutes, row=row)
+        return read_recipe("bayling-sft").changed(backbone=self._material.backbone, minutes=self._minutes, row=row)
 
     def _train(self, name: str) -> Figures:
-        variant, recipe, began = VARIANTS[name], self._recipe(name), time.monotonic()
+        variant, recipe = VARIANTS[name], self._recipe(name)
         if variant.start:
             self.train(variant.start)
         if not (folder := self._out / f"{name}.examples").exists():
             prepared.write(folder, self._material.tokens, self._examples(variant))
-        if not (self._out / name / run.BACKBONE).exists():
-            run.train(recipe, folder, self._out / name)
+        is_done = (self._out / name / run.BACKBONE).exists()
+        training = {} if is_done else run.train(recipe, folder, self._out / name)
         if name != "turn-based":
             self._card.write(self._out / name)
         shutil.rmtree(folder)
         device = torch.cuda.get_device_name() if self._gpu else "CPU"
-        return {"recipe": recipe.model_dump(exclude_none=True), "device": device, "wall_s": time.monotonic() - began}
+        return {"recipe": recipe.model_dump(exclude_none=True), "device": device, "training": training}
 
     def _examples(self, variant: Variant) -> list[Any]:
         sequences = read_sequences(self._folder / f"{variant.sequences}.npz")

@@ -16,7 +16,7 @@ from bothways.train.bayling_kit import SmallKit
 from bothways.train.bayling_timing import TAIL_S, Exchange, Quiet, Timing
 from bothways.weights import write_atomically
 
-RECORDINGS, DIALOGUES, PAIRS, TEST_RECORDINGS = 105, 8000, 2000, 80
+RECORDINGS, DIALOGUES, PAIRS, TEST_RECORDINGS = 90, 4000, 1000, 50
 EXCHANGES, BARGE_IN = 3, 0.7
 SHIFTS = 0, 3, 6
 """Each test recording is played three times, this many frames earlier, so that its turns end all over a block."""
