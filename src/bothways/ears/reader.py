@@ -20,9 +20,9 @@ Memory = list[np.ndarray]
 
 def prompt_and_end(tokenizer: Tokenizer) -> tuple[list[int], int]:
     """The tokens before and after a reading. A Whisper that knows only English is not told the language or the task."""
-    end = tokenizer.token_to_id("<|endoftext|>")
+    [end] = tokenizer.encode("<|endoftext|>", add_special_tokens=False).ids
     names = ("startoftranscript", *(() if end == ENGLISH_ONLY_END else ("en", "transcribe")), "notimestamps")
-    return [tokenizer.token_to_id(f"<|{name}|>") for name in names], end
+    return tokenizer.encode("".join(f"<|{name}|>" for name in names), add_special_tokens=False).ids, end
 
 
 class Reader:
