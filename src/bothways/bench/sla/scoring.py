@@ -24,7 +24,7 @@ from bothways.layouts.sla import Block
 from bothways.train.sla_ear import Front
 from bothways.train.sla_examples import Recording, padded
 
-CALLS, POSITIONS = 128, 1024
+CALLS, POSITIONS = 128, 768
 STOP_WITHIN_S = 2.0
 
 
