@@ -1,6 +1,7 @@
 """`bothways bench speed --shape`: random weights of a published shape on the PyTorch runner, beside the plain loop."""
 
 import gc
+import logging
 import random
 import time
 from collections.abc import Callable, Sequence
@@ -30,6 +31,7 @@ FIRST_WITH_SOUND, MOST_WITH_SOUND, MOST_ON_CPU = 32, 64, 64
 PLAIN_BLOCKS = 4
 LONGEST_LEAD_S = 24
 """Calls are up to this far into their scripts when the clock starts."""
+_log = logging.getLogger("bothways")
 
 
 @dataclass(frozen=True)
@@ -128,6 +130,7 @@ class _Bench:
         some = plain[:: max(1, len(plain) // PLAIN_BLOCKS)][:PLAIN_BLOCKS]
         pass_ms = 1000 * sum(plain_loop(model, some)) / sum(map(len, some))
         plain_ms = pass_ms * sum(map(len, plain)) / len(plain)
+        _log.info("The plain loop: %.0f ms.", plain_ms)
         return figures | {"plain_ms": plain_ms, "speedup": plain_ms / figures["mean_ms"]}
 
     def most_calls(self, first: int, top: int) -> tuple[int, Figures]:
@@ -162,14 +165,17 @@ class _Bench:
         for caller in callers:
             caller.script.close()
         stages = {name: 1000 * stage.seconds / blocks for name, stage in self._stages.items()}
-        return {
+        figures = {
             "p50_ms": float(np.percentile(ms, 50)),
             "p99_ms": float(np.percentile(ms, 99)),
             "mean_ms": float(ms.mean()),
             "blocks": blocks,
             "passes_per_block": passes / calls / blocks,
             "stage_ms": stages | {"host": float(ms.mean()) - sum(stages.values())},
-        }, callers[0].plain[-blocks:]
+        }
+        kind = " with sound" * bool(self._sound) + ", busiest" * busiest
+        _log.info("Calls: %d%s. p50 %.0f ms, p99 %.0f ms.", calls, kind, figures["p50_ms"], figures["p99_ms"])
+        return figures, callers[0].plain[-blocks:]
 
     def _caller(self, rng: random.Random, lead: int, blocks: int, busiest: bool) -> Caller:
         caller = self.scripts.caller(rng, lead + blocks, busiest)
