@@ -216,7 +216,7 @@ def test_a_run_resumes_to_the_same_bytes_and_refuses_other_settings(spoken, tmp_
     build(source, out, options)
     assert contents(out) == whole and len(open_corpus(out)) == 6
     assert "The vent is open." in spoken and "The herbs are dry." not in spoken
-    with pytest.raises(ValueError, match=r"other settings \(seed\)"):
+    with pytest.raises(ValueError, match=r"changed: seed\)"):
         build(source, out, Options(takes=2, seed=1))
     with pytest.raises(ValueError, match="not empty"):
         build(source, tmp_path, options)

@@ -73,6 +73,11 @@ def test_a_hesitation_and_the_assistants_own_nod_do_not_end_a_turn():
     assert (texts(found.user), texts(found.assistant)) == (["I would like some tea"], ["Here it is."])
 
 
+def test_a_known_start_parts_an_acknowledgement_from_the_report_after_it():
+    user, assistant = talk(0, "lights on"), talk(0.8, "Okay.") + talk(1.4, "They are on.")
+    assert texts(turns.dialogue(3, user, assistant, starts=[0.8, 1.28]).assistant) == ["Okay.", "They are on."]
+
+
 def test_a_start_in_the_middle_of_a_turn_is_never_due():
     found = turns.dialogue(9, talk(0, "one two three four five six seven eight nine"), talk(1, "that is a"))
     assert found.assistant[0].due is None and labels(found) == ["response", "interrupt"]
@@ -149,14 +154,14 @@ def test_every_bad_recording_is_named_with_its_reason(call, folder, monkeypatch,
         "5.wav: not an audio file": sound,
         "6.json: the transcript does not fit the left": sound,
         "7.txt: the transcript does not fit the left": sound,
-        "8.txt, line 1: it must begin with": sound,
+        "8.txt, line 2: it must begin with": sound,
     }
     for number, audio in enumerate([*bad.values(), sound], 1):
         write_wav(folder / f"{number}.wav", [audio], audio.shape[1])
     (folder / "5.wav").write_text("no sound here")
     (folder / "6.json").write_text(moshi(words[::-1]))
     (folder / "7.txt").write_text(f"assistant: {ASKED}\nuser: {ANSWERED}")
-    (folder / "8.txt").write_text(ASKED)
+    (folder / "8.txt").write_text(f"user: {ASKED}\nSpeaker 2: {ANSWERED}")
     (folder / "9.json").write_text(moshi(words))
     assert [sample.name for sample in open_corpus(folder)] == ["9.wav"]
     for reason, message in zip(bad, caplog.messages, strict=True):

@@ -42,9 +42,9 @@ def synth(
     audio: Annotated[bool, Option("--audio", help="With no SOURCE: also write two-channel WAV files.")] = False,
 ) -> None:
     """Make timed two-channel dialogues from chats or recordings, or with no SOURCE from the default model's scripts."""
-    settings = {"takes": takes, "voices": voice or None, "assistant_voice": assistant_voice, "roughness": roughness}
+    settings: dict[str, object] = {"takes": takes, "voices": voice or None, "assistant_voice": assistant_voice}
     settings |= {"noise": noise and noise.resolve(), "punctual": punctual or None, "whisper": whisper}
-    settings |= {"backend": backend, "backend_model": backend_model}
+    settings |= {"roughness": roughness, "backend": backend, "backend_model": backend_model}
     given = {name: value for name, value in settings.items() if value is not None}
     if source is None:
         from bothways.data.synth import synthesise

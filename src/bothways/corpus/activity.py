@@ -23,7 +23,7 @@ def levels_and_peak(sound: Audio) -> tuple[Audio, float]:
 def spans(sound: Audio, other: Audio | None = None) -> list[Span]:
     """Stretches of sound between pauses of 0.2 s or more."""
     levels, peak = levels_and_peak(sound)
-    voiced = levels > max(SILENT_DB, np.clip(np.percentile(levels, 10) + 6, peak - 36, peak - 8))
+    voiced = levels > max(SILENT_DB, peak - 36, min(float(np.percentile(levels, 10)) + 6, peak - 8))
     if other is not None:
         theirs, their_peak = levels_and_peak(other)
         theirs = np.max([np.roll(theirs, lag) for lag in range(3)], 0)

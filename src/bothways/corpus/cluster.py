@@ -32,7 +32,12 @@ def spread(work: Callable[[Any], None], jobs: Sequence[Any], workers: int, addre
             stack.enter_context(patch.dict(os.environ, _private(Path(stack.enter_context(TemporaryDirectory())))))
         import ray
 
-        local = {"num_cpus": workers, "num_gpus": 0, "include_dashboard": False, "object_store_memory": 1 << 28}
+        local: dict[str, Any] = {
+            "num_cpus": workers,
+            "num_gpus": 0,
+            "include_dashboard": False,
+            "object_store_memory": 1 << 28,
+        }
         ray.init(address or "local", logging_level=logging.ERROR, log_to_driver=False, **({} if address else local))
         stack.callback(ray.shutdown)
         logging.getLogger("ray.data").setLevel(logging.ERROR)

@@ -70,7 +70,8 @@ def jobs_of(source: Path, options: Options) -> tuple[list[Job], str]:
         raise ValueError(f"{source} does not exist")
     if (source / "dialogues.jsonl").is_file():
         source /= "dialogues.jsonl"
-    jobs, digest = [], hashlib.sha256()
+    jobs: list[Job] = []
+    digest = hashlib.sha256()
     if source.is_dir() or source.suffix.lower() in SOUND_SUFFIXES:
         if (source / "text").is_dir() or any(source.glob("speech/*/manifest.jsonl")):
             raise ValueError(f"{source} is a corpus folder, which holds no dialogues with sound")
@@ -85,7 +86,9 @@ def jobs_of(source: Path, options: Options) -> tuple[list[Job], str]:
                 jobs.append(Job(kind, source, len(jobs), size, offset, number))
             digest.update(repr((number, line, kind != "chats" and _stamp(_named(source, line)))).encode())
     if not jobs:
-        raise ValueError(f"{source} holds no samples: no shards, chats with 'messages', manifest or recordings")
+        raise ValueError(
+            f"{source} holds no samples: no shards or recordings, nor a JSON object a line with 'messages' or 'path'"
+        )
     return jobs, digest.hexdigest()[:16]
 
 

@@ -61,7 +61,9 @@ def _require_same(out: Path, plan: dict) -> None:
     if (out / PLAN).is_file():
         earlier = parsed(str(out / PLAN), (out / PLAN).read_bytes())
         if changed := [name for name, value in plan.items() if earlier.get(name) != value and name != "shards"]:
-            raise ValueError(f"{out} was made with other settings ({', '.join(changed)}); choose another --out")
+            raise ValueError(
+                f"{out} was made otherwise (changed: {', '.join(changed)}); delete it, or choose another --out"
+            )
     elif [path for path in files_in(out) if path.name != f"{PLAN}.partial"]:
         raise ValueError(f"{out} is not empty; choose another --out")
 

@@ -28,7 +28,7 @@ from bothways.weights import write_atomically
 
 LONGEST_RECORDING_S = 3600
 LONGEST_SAMPLE_S = 600
-LEAST_FIT = 0.45
+LEAST_FIT = 0.4
 SIDES = {ASSISTANT: "left (assistant)", USER: "right (user)"}
 _FORMAT = 1
 """Raise this when the same recording would get other words or times."""
@@ -42,7 +42,7 @@ def recorded(path: Path, name: str, whisper: str) -> list[Sample]:
     for side, where in SIDES.items():
         if not stretches[side]:
             raise ValueError(f"{path}: the {where} channel is silent")
-    if abs(np.corrcoef(audio[::7].T)[0, 1]) > 0.95:
+    if np.abs(np.corrcoef(audio[::7].T)).min() > 0.95:
         raise ValueError(f"{path}: both channels hold the same sound, and each speaker needs their own")
     words = {}
     for side, where in SIDES.items():
@@ -58,7 +58,7 @@ def recorded(path: Path, name: str, whisper: str) -> list[Sample]:
     seconds = len(audio) / EAR_RATE
     if (last := max(side[-1].end for side in words.values())) > seconds + 0.5:
         raise ValueError(f"{file}: the transcript runs to {last:.1f} s, but {path.name} ends at {seconds:.1f} s")
-    whole = turns.dialogue(seconds, words[USER], words[ASSISTANT], stretches[USER])
+    whole = turns.dialogue(seconds, words[USER], words[ASSISTANT], stretches[USER], given.starts)
     actions = sorted([*whole.actions, *given.rest.actions], key=lambda action: action.t)
     parts = list(turns.pieces(replace(whole, actions=actions, notes=given.rest.notes, tools=given.rest.tools)))
     if any(part.seconds > LONGEST_SAMPLE_S for _, part in parts):
@@ -115,11 +115,11 @@ def _listener(whisper: str) -> Listener:
 
 def _transcribed(sound: Audio, stretches: list[Span], whisper: str) -> list[Word]:
     """A turn at a time: given more, Whisper passes over backchannels."""
-    words, parts = [], joined(stretches, turns.PAUSE_S, LONGEST_SPAN_S)
+    words, aligner, parts = [], shared_aligner(), joined(stretches, turns.PAUSE_S, LONGEST_SPAN_S)
     texts = _listener(whisper).texts([excerpt(sound, part, 0.2)[0] for part in parts])
     for (start, end), text in zip(parts, texts, strict=True):
         inside = [stretch for stretch in stretches if start <= stretch[0] < end]
-        heard = shared_aligner().spell(sound, inside)
+        heard = aligner.spell(sound, inside)
         # In a cough or a knock Whisper finds a stock phrase, or names the sound in brackets.
         text = re.sub(r"\[.*?\]|\(.*?\)|\*.*?\*", "", text)
         if plain(text) and (heard.letters.strip() or plain(text) not in PHANTOMS):

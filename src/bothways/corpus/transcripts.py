@@ -18,6 +18,7 @@ from bothways.tools.tool import Tool
 
 MAIN_SPEAKER = "SPEAKER_MAIN"
 _LINE = re.compile(r"\s*(user|assistant|system)\s*:(.*)", re.IGNORECASE)
+_OTHER_SPEAKER = re.compile(r"\s*(\S+\s+){0,2}\S+:(\s|$)")
 _Time = Annotated[float, Field(allow_inf_nan=False)]
 
 
@@ -29,6 +30,8 @@ class Transcript:
     texts: dict[int, str] = field(default_factory=dict)
     rest: Dialogue = field(default_factory=Dialogue)
     """Its calls, notes and tools."""
+    starts: list[float] = field(default_factory=list)
+    """When replies began, if it says."""
 
 
 class _Moshi(BaseModel):
@@ -64,9 +67,8 @@ def _of_events(path: Path) -> Transcript:
     own = [] if schemas.keys() <= built_in().keys() else schemas.items()
     tools = [Tool(name, parameters={"properties": names, "required": list(names)}).signature for name, names in own]
     said = " ".join(word.text for reply in call.assistant for word in reply.words)
-    return Transcript(
-        texts={ASSISTANT: said} if said else {}, rest=Dialogue(actions=calls, notes=call.notes, tools=tools)
-    )
+    rest, starts = Dialogue(actions=calls, notes=call.notes, tools=tools), [reply.start for reply in call.assistant]
+    return Transcript({}, {ASSISTANT: said} if said else {}, rest, starts)
 
 
 def _of_text(path: Path) -> Transcript:
@@ -80,9 +82,9 @@ def _of_text(path: Path) -> Transcript:
     for number, line in enumerate(lines, 1):
         if match := _LINE.fullmatch(line):
             role, line = match[1].lower(), match[2]
-        if line.strip():
-            if not role:
-                raise ValueError(f"{path}, line {number}: it must begin with 'user:', 'assistant:' or 'system:'")
+        elif line.strip() and (not role or _OTHER_SPEAKER.match(line)):
+            raise ValueError(f"{path}, line {number}: it must begin with 'user:', 'assistant:' or 'system:'")
+        if role:
             texts[role] += line.split()
     sides = {ASSISTANT: texts["assistant"], USER: texts["user"]}
     notes = [Note(0, "instructions", " ".join(texts["system"]))] * bool(texts["system"])

@@ -23,10 +23,12 @@ _TIMES = ("start", "end", "t", "due", "stop", "stop_due")
 _NODS = {plain(nod) for nod in NODS}
 
 
-def dialogue(seconds: float, user: list[Word], assistant: list[Word], noises: Sequence[Span] = ()) -> Dialogue:
-    """The assistant's own backchannels are left out, as a model of ours makes none."""
+def dialogue(
+    seconds: float, user: list[Word], assistant: list[Word], noises: Sequence[Span] = (), starts: Sequence[float] = ()
+) -> Dialogue:
+    """`starts` are those of replies, where they are known. The assistant's own backchannels are left out."""
     theirs = _turns(user, assistant)
-    ours = _turns(assistant, [word for turn in theirs if not _is_nod(turn) for word in turn])
+    ours = _turns(assistant, [word for turn in theirs if not _is_nod(turn) for word in turn], starts)
     talking = [(word.start, after.start) for word, after in pairwise(user) if after.start < word.end + PAUSE_S]
     ours = [turn for turn in ours if not (_is_nod(turn) and any(a <= turn[0].start < b for a, b in talking))]
     # Without those backchannels, a turn that they broke up is whole again.
@@ -74,12 +76,13 @@ def _is_nod(words: list[Word]) -> bool:
     return " ".join(texts) in _NODS or (len(texts) <= 3 and _NODS.issuperset(texts))
 
 
-def _turns(words: list[Word], others: list[Word]) -> list[list[Word]]:
+def _turns(words: list[Word], others: list[Word], starts: Sequence[float] = ()) -> list[list[Word]]:
     turns: list[list[Word]] = []
     for word in words:
         since = turns[-1][-1].end if turns else -PAUSE_S
         gap = word.start - since
-        if gap >= PAUSE_S or (gap >= BREATH_S and any(since < (w.start + w.end) / 2 < word.start for w in others)):
+        answered = gap >= BREATH_S and any(since < (w.start + w.end) / 2 < word.start for w in others)
+        if gap >= PAUSE_S or answered or (gap >= BLOCK_S and any(since < t < word.end for t in starts)):
             turns.append([])
         turns[-1].append(word)
     return turns
@@ -87,7 +90,7 @@ def _turns(words: list[Word], others: list[Word]) -> list[list[Word]]:
 
 def pieces(whole: Dialogue) -> Iterator[tuple[float, Dialogue]]:
     """Cut after every minute or so, in a quiet before the user speaks. Each comes with its start."""
-    turns = [(turn.start, turn.end) for turn in [*whole.user, *whole.assistant]]
+    turns = [(s.start, s.end) for s in whole.user] + [(reply.start, reply.end) for reply in whole.assistant]
     calls = sorted(action.t for action in whole.actions if action.arguments is not None)
     turns += zip(calls, (note.t for note in whole.notes if note.kind == "result"), strict=False)
     cuts = [0.0]
