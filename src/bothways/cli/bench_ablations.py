@@ -19,7 +19,9 @@ def bayling(
     prepared: Annotated[Path | None, Option(file_okay=False, help="The prepared tokens, if not in OUT.")] = None,
     only: Annotated[list[str] | None, Option(metavar="NAME", help="equal, weighted, dpo or turn-based.")] = None,
     size: Annotated[float, Option(min=0.001, max=100, help="Prepare this share of the usual data.")] = 1,
-    backbone: Annotated[str, Option(help="The text model to prepare for.")] = "HuggingFaceTB/SmolLM2-135M-Instruct",
+    recipe: Annotated[
+        str, Option(help="For another backbone, rank or rate: a file that extends this one.")
+    ] = "bayling-sft",
     file: JsonFile = None,
 ) -> None:
     """BayLing-Duplex's ablation: equal weights, weighted, weighted with DPO, and a turn-based twin."""
@@ -27,7 +29,10 @@ def bayling(
     from bothways.bench.ablation import table
     from bothways.bench.bayling.material import INDEX
     from bothways.bench.bayling.models import COLUMNS, VARIANTS, Ablation
+    from bothways.train.recipe import read_recipe
+    from bothways.train.run import base_of
 
+    chosen = read_recipe(recipe).changed(minutes=minutes)
     if unknown := [name for name in only or () if name not in VARIANTS]:
         raise ValueError(f"no model is called {unknown[0]!r}: there are {', '.join(VARIANTS)}")
     out.mkdir(parents=True, exist_ok=True)
@@ -35,9 +40,9 @@ def bayling(
     if not ((prepared := prepared or out / "prepared") / INDEX).exists():
         from bothways.bench.bayling.prepare import prepare
 
-        prepare(backbone, prepared, out / "recordings", size)
+        prepare(base_of(chosen), prepared, out / "recordings", size)
     if step == "all":
-        ablation = Ablation(prepared, out, minutes)
+        ablation = Ablation(prepared, out, chosen)
         rows = {name: ablation.figures(name) for name in only or VARIANTS}
         print(table(rows, COLUMNS))
         save(rows, file)

@@ -31,7 +31,6 @@ class Case(BaseModel):
 
 class Material(BaseModel):
     format: Literal[1] = 1
-    backbone: str
     tokens: Tokens
     ratio: Ratio
     cases: list[Case]

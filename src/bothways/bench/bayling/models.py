@@ -47,24 +47,29 @@ COLUMNS = {
     "answer right": "first_answer_right",
     "next answer right": "second_answer_right",
 }
-DPO_SHARE = 0.15
-"""Of the time that each of the other models trains."""
+DPO_TIME, DPO_RATE = 0.15, 0.05
+"""As shares of the other models' time and learning rate."""
 
 
 class Ablation:
-    def __init__(self, material: Path, out: Path, minutes: float) -> None:
-        self._folder, self._out, self._minutes = material, out, minutes
-        self._material = Material.read(material)
+    def __init__(self, material: Path, out: Path, recipe: Recipe) -> None:
+        self._folder, self._out, self._material = material, out, Material.read(material)
         self._gpu = torch.cuda.is_available()
-        self._text = Vocabulary(run.base_of(self._recipe("equal")) / "tokenizer.json")
+        self._sft = recipe.changed(row=max(recipe.row, 4096 if self._gpu else 2048))
+        self._text = Vocabulary(run.base_of(recipe) / "tokenizer.json")
+        if self._text.text_tokens != self._material.tokens.text:
+            raise ValueError(f"{material} was prepared for another tokenizer than this recipe's")
         self._card = card = BaylingCard()
         self._layout = Layout(small_ids(self._text), self._material.ratio, Sampling(card.temperature, card.top_p))
 
     def figures(self, name: str) -> Figures:
-        return once(self._out / f"{name}.json", lambda: self.train(name) | self.score(name))
+        return self.train(name) | once(self._out / f"{name}.json", partial(self.score, name))
 
     def train(self, name: str) -> Figures:
-        return once(self._out / f"{name}.trained.json", partial(self._train, name))
+        figures = once(self._out / f"{name}.trained.json", partial(self._train, name))
+        if figures["recipe"] != self._settings(name):
+            raise ValueError(f"{self._out} holds models that were trained otherwise: choose another --out")
+        return figures
 
     def score(self, name: str) -> Figures:
         cases, ratio = self._material.cases, self._material.ratio
@@ -78,11 +83,19 @@ class Ablation:
         )
 
     def _recipe(self, name: str) -> Recipe:
-        row = 4096 if self._gpu else 2048
-        if start := VARIANTS[name].start:
-            minutes = DPO_SHARE * self._minutes
-            return read_recipe("bayling-dpo").changed(start=str(self._out / start), minutes=minutes, row=row)
-        return read_recipe("bayling-sft").changed(backbone=self._material.backbone, minutes=self._minutes, row=row)
+        sft = self._sft
+        if not (start := VARIANTS[name].start):
+            return sft
+        changes = {
+            "minutes": DPO_TIME * (sft.minutes or 0),
+            "rate": DPO_RATE * sft.rate,
+            "rank": sft.rank,
+            "row": sft.row,
+        }
+        return read_recipe("bayling-dpo").changed(start=str(self._out / start), **changes)
+
+    def _settings(self, name: str) -> Figures:
+        return self._recipe(name).model_dump(exclude_none=True, exclude={"start", "options"})
 
     def _train(self, name: str) -> Figures:
         variant, recipe = VARIANTS[name], self._recipe(name)
@@ -96,7 +109,7 @@ class Ablation:
             self._card.write(self._out / name)
         shutil.rmtree(folder)
         device = torch.cuda.get_device_name() if self._gpu else "CPU"
-        return {"recipe": recipe.model_dump(exclude_none=True), "device": device, "training": training}
+        return {"recipe": self._settings(name), "device": device, "training": training}
 
     def _examples(self, variant: Variant) -> list[Any]:
         sequences = read_sequences(self._folder / f"{variant.sequences}.npz")

@@ -7,7 +7,6 @@ from pathlib import Path
 
 from tqdm import trange
 
-from bothways import bases
 from bothways.bench.bayling.material import INDEX, Case, Material, Question, write_sequences
 from bothways.bench.bayling.recordings import TEST, TOPICS, TRAINING, Recording, recording
 from bothways.card import BaylingCard
@@ -72,19 +71,19 @@ def cases(heard: Recording, hz: float) -> Iterator[Case]:
         yield Case(codes=codes[: cut - shift] + codes[cut:], first=first, second=second)
 
 
-def prepare(backbone: str, folder: Path, kept: Path, size: float) -> None:
+def prepare(base: Path, folder: Path, kept: Path, size: float) -> None:
     """`size` is the share of the full amounts. Recordings are `kept`, so a second run hears none again."""
-    kit = SmallKit(BaylingCard(), bases.transformer(backbone).folder())
+    kit = SmallKit(BaylingCard(), base)
     counts = (max(1, round(size * full)) for full in (RECORDINGS, TEST_RECORDINGS, DIALOGUES, PAIRS))
     training, test = (
         [recording(plan, number, kit.ear, kept) for number in trange(next(counts), desc=f"hearing {plan.name} voices")]
         for plan in (TRAINING, TEST)
     )
-    write(kit, backbone, folder, training, test, *counts)
+    write(kit, folder, training, test, *counts)
 
 
 def write(
-    kit: SmallKit, backbone: str, folder: Path, training: list[Recording], test: list[Recording], count: int, pairs: int
+    kit: SmallKit, folder: Path, training: list[Recording], test: list[Recording], count: int, pairs: int
 ) -> None:
     folder.mkdir(parents=True, exist_ok=True)
     dialogues, ratio = Dialogues(kit, training, 0), kit.layout.ratio
@@ -94,5 +93,5 @@ def write(
         folder / "turns.npz", (turn for _ in trange(-(-count // 2), desc="turns") for turn in dialogues.turns())
     )
     tracks = [case for heard in test for case in cases(heard, ratio.user_hz)]
-    material = Material(backbone=backbone, tokens=kit.tokens, ratio=ratio, cases=tracks)
+    material = Material(tokens=kit.tokens, ratio=ratio, cases=tracks)
     write_atomically(folder / INDEX, material.model_dump_json().encode())
