@@ -158,7 +158,7 @@ class Estimator(nn.Module):
     def forward(self, x: Tensor, given: Tensor, t: Tensor) -> Tensor:
         """The guided velocity at time `t`. Its conditional and unconditional halves share one batch."""
         dtype, rates = self.final_proj.weight.dtype, torch.arange(2 * BANDS, device=x.device)
-        angles = 1000 * t * 10_000 ** (-rates / (2 * BANDS - 1))
+        angles = 1000 * t * (rates * -math.log(10_000) / (2 * BANDS - 1)).exp()
         time = self.time_mlp(torch.cat([angles.sin(), angles.cos()])[None].to(dtype))
         x = torch.cat([torch.cat([x, given], 1), torch.cat([x, torch.zeros_like(given)], 1)]).to(dtype)
         skips = []

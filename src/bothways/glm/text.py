@@ -48,12 +48,9 @@ class TextTokenizer:
         """Text that spells an added token stays text."""
         return self._encoding.encode_ordinary(text)
 
-    def to_bytes(self, tokens: Iterable[int]) -> bytes:
-        """UTF-8, in which a character may span tokens. Tokens that are not text are left out."""
-        return self._encoding.decode_bytes([token for token in tokens if token < self.text_tokens])
-
     def decode(self, tokens: Iterable[int]) -> str:
-        return self.to_bytes(tokens).decode(errors="replace")
+        """Tokens that are not text are left out. A character that is cut short reads as U+FFFD."""
+        return self._encoding.decode([token for token in tokens if token < self.text_tokens])
 
 
 def _read_ranks(path: Path) -> dict[bytes, int]:
