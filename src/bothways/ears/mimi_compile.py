@@ -49,10 +49,10 @@ class _Encoder:
             x = graph.op("Add", x, self._convolve(graph.op("Elu", inner), f"{3 * index + 1}.block.3"))
             x = self._convolve(graph.op("Elu", x), f"{3 * index + 3}", stride)
         x = self._convolve(graph.op("Elu", x), f"{3 * len(config['upsampling_ratios']) + 2}")
-        given = [graph.input(name, "new", config["head_dim"]) for name in ("cos", "sin")]
+        cos, sin = (graph.input(name, "new", config["head_dim"]) for name in ("cos", "sin"))
         bias = graph.input("bias", "new", "total")
         for index in range(config["num_hidden_layers"]):
-            x = self._layer(x, f"encoder_transformer.layers.{index}.", *given, bias)
+            x = self._layer(x, f"encoder_transformer.layers.{index}.", cos, sin, bias)
         graph.output(graph.ops("Identity", x, outputs=["hidden"])[0])
         graph.save()
 

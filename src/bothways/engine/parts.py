@@ -81,8 +81,9 @@ class Stage:
 class Script(Protocol):
     """One call's way through a layout."""
 
-    errands: "Errands | None"
-    """None if the layout has no calls."""
+    @property
+    def errands(self) -> "Errands | None":
+        """None if the layout has no calls."""
 
     @property
     def hearing(self) -> str:
