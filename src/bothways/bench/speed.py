@@ -73,14 +73,14 @@ def _plain_loop_ms(model: "Model") -> float:
 
     layout, rng = Layout(model.layout.vocabulary, PAPER), random.Random("plain")
     blocks = [block for _ in range(10) for block in layout.blocks(timed(layout, command_script(rng), rng))]
-    plain = AutoModelForCausalLM.from_pretrained(bases.transformer(model.card.backbone).folder(), dtype=torch.float32)
+    plain = bases.pretrained(AutoModelForCausalLM, bases.transformer(model.card.backbone).folder(), dtype=torch.float32)
     with torch.inference_mode():
-        cache = plain(torch.zeros(1, PLAIN_CONTEXT, dtype=torch.long), logits_to_keep=1).past_key_values
+        cache = plain(torch.zeros(1, PLAIN_CONTEXT, dtype=torch.long), logits_to_keep=1).cache
         began = time.perf_counter()
         for block in blocks[:: len(blocks) // PLAIN_BLOCKS][:PLAIN_BLOCKS]:
             # Markers are fed with the tokens beside them; the anchor, speech and action tokens each take a call.
             forced = len(interleaved.tokens(layout.vocabulary, [block])) - (sampled := 6 + len(block.actions))
             for count in [max(forced, FRAMES_PER_BLOCK), *[1] * (sampled - 1)]:
-                plain(torch.zeros(1, count, dtype=torch.long), past_key_values=cache, logits_to_keep=1).logits.argmax()
+                plain(torch.zeros(1, count, dtype=torch.long), cache=cache, logits_to_keep=1).logits.argmax()
             cache.crop(PLAIN_CONTEXT - cache.get_seq_length())
     return 1000 * (time.perf_counter() - began) / PLAIN_BLOCKS

@@ -36,7 +36,7 @@ class Aligner:
 
         logging.set_verbosity_error()
         logging.disable_progress_bar()
-        self._model = Wav2Vec2ForCTC.from_pretrained(MODEL.folder())
+        self._model = bases.pretrained(Wav2Vec2ForCTC, MODEL.folder())
         tokens = json.loads((MODEL.folder() / "vocab.json").read_bytes())
         self._letters = {number: token.replace("|", " ") for token, number in tokens.items() if len(token) == 1}
 

@@ -29,7 +29,7 @@ class Listener:
         folder = Path(repo) if Path(repo).is_dir() else bases.transformer(repo).folder()
         if json.loads((folder / "config.json").read_text(encoding="utf-8")).get("model_type") != "whisper":
             raise ValueError(f"{repo} is not a Whisper model")
-        self._model = WhisperForConditionalGeneration.from_pretrained(folder, dtype=precision())
+        self._model = bases.pretrained(WhisperForConditionalGeneration, folder, dtype=precision())
         self._extractor = WhisperFeatureExtractor(self._model.config.num_mel_bins)
         self._tokenizer = Tokenizer.from_file(str(folder / "tokenizer.json"))
 

@@ -100,7 +100,7 @@ def assemble(family: Family, arguments: dict[str, Argument], form: str, rng: ran
         "properties": {argument.name: argument.schema for argument in arguments.values()},
         "required": [argument.name for argument in arguments.values() if argument.required],
     }
-    name = _tool_name(expand(family["name"].replace("@", thing), rng), family.get("server", family["topic"]), form)
+    name = _tool_name(expand(family["name"].replace("@", thing), rng), family.get("server") or family["topic"], form)
     about = expand(family["about"].replace("@", thing), rng) if rng.random() < 0.82 else ""
     return Variant(family, Tool(name, about, parameters), arguments, thing)
 

@@ -39,10 +39,10 @@ class Writer:
         batch = self._tokenizer(prompts, return_tensors="pt", padding=True).to(device())
         fed, seen, cache, steps = batch.input_ids, batch.attention_mask, None, []
         for _ in range(most):
-            out = self._model(fed, attention_mask=seen, past_key_values=cache, use_cache=True, logits_to_keep=1)
+            out = self._model(fed, attention_mask=seen, cache=cache, use_cache=True, logits_to_keep=1)
             chances = (out.logits[:, -1].float() / (0.9 if sample else 1)).softmax(-1)
             fed = chances.multinomial(1) if sample else chances.argmax(-1, keepdim=True)
-            seen, cache = torch.cat([seen, torch.ones_like(fed)], 1), out.past_key_values
+            seen, cache = torch.cat([seen, torch.ones_like(fed)], 1), out.cache
             steps.append((fed, chances.gather(1, fed)))
         tokens, likely = (torch.cat(part, 1).tolist() for part in zip(*steps, strict=True))
         return [[(self._pieces[t], p) for t, p in zip(*row, strict=True)] for row in zip(tokens, likely, strict=True)]
@@ -69,7 +69,8 @@ def own_answers(base: Path, corpus: Path, budget: Budget, size: int = 1500) -> l
         return []
     writer, rng, began = Writer(base), random.Random(0), time.monotonic()
     seen = {plain(row["text"]) for name in SETS for row in records(corpus, name)}
-    waiting, rows, step = rng.sample(list(known), len(known)), [], 0
+    waiting, step = rng.sample(list(known), len(known)), 0
+    rows: list[tuple[str, str, str, float]] = []
     while not rows or budget.spent(step, time.monotonic() - began) < 1:
         if len(waiting) < size:
             waiting += (new := sorted(set(writer.questions(list(known), size, rng)) - seen))

@@ -76,9 +76,9 @@ class Whisper(nn.Module):
         tops: list[Any] = []
         ended = torch.zeros(len(mels), dtype=torch.bool, device=device())
         while len(tops) < most and ended.float().mean() < 0.98:
-            out = self.model.decoder(fed, encoder_hidden_states=states, past_key_values=cache, use_cache=True)
+            out = self.model.decoder(fed, encoder_hidden_states=states, cache=cache, use_cache=True)
             tops.append(self.logits(out.last_hidden_state[:, -1]).softmax(-1).topk(TOP))
-            fed, cache = tops[-1].indices[:, :1], out.past_key_values
+            fed, cache = tops[-1].indices[:, :1], out.cache
             ended |= fed[:, 0] == self.end
         chances, tokens = (torch.stack(part, 1).cpu().numpy() for part in zip(*tops, strict=True))
         lengths = (tokens[..., 0] == self.end).argmax(1) + 1
@@ -140,7 +140,7 @@ def _group(
 ) -> tuple[list[Mel], Arrays]:
     """Some of `crops`, which are sorted by length, all of about one length; and a few noises."""
     rng = acoustics.rng
-    centre, reach = rng.integers(len(crops)), max(25, len(crops) // 50)
+    centre, reach = int(rng.integers(len(crops))), max(25, len(crops) // 50)
     count = int(np.clip(18 * EAR_RATE // len(crops[centre]["sound"]), 2, 7)) * scale
     chosen = [crops[i] for i in rng.integers(max(0, centre - reach), min(len(crops), centre + reach), count)]
     sounds = [crop["sound"].astype(np.float32) for crop in chosen]
