@@ -38,7 +38,7 @@ def run_by_run(starts: Tensor, positions: Tensor, limit: int, group: int) -> Att
     breaks = (starts != starts.roll(1)) | (positions != positions.roll(1) + 1)
     place = (index - (index * breaks).cummax(0).values) % longest
     # There is a sequence for each token, and all but those that begin a run are empty.
-    run_borders = torch.cat([index.where(place == 0, count), borders[-1:]]).flip(0).cummin(0).values.flip(0)
+    run_borders = torch.cat([index.masked_fill(place > 0, count), borders[-1:]]).flip(0).cummin(0).values.flip(0)
     before = positions - place
     earlier = _kernel(run_borders * group, longest * group, starts, before, limit)
     recent = _kernel(borders * group, group, starts + before, place + 1, longest)
