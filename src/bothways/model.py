@@ -82,8 +82,12 @@ class Model:
             )
         return Conversation(self, home, backend, floor, **options)
 
+    def supports(self, control: str) -> bool:
+        """Whether this kind of model can honour `tools`, `say`, `recall` and the like."""
+        return True
+
     def require(self, control: str) -> None:
-        """Raise ValueError if this kind of model cannot honour it."""
+        """Raise ValueError unless it `supports` this."""
 
 
 class _LackingError(bases.ModelError, AttributeError):
@@ -114,8 +118,11 @@ class LinearModel(Model):
             self.require("senses")
         return LinearConversation(self, home if self.order.has_tools else None, floor, **options)
 
+    def supports(self, control: str) -> bool:
+        return {"pronunciations": bool(self.voices), "tools": self.order.has_tools}.get(control, False)
+
     def require(self, control: str) -> None:
-        if not (control == "pronunciations" and self.voices) and not (control == "tools" and self.order.has_tools):
+        if not self.supports(control):
             raise ValueError(f"a model with the {self.order.name} layout does not support {control}")
 
     if not TYPE_CHECKING:

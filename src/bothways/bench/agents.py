@@ -62,11 +62,12 @@ class Ours(Agent):
     has_labels = True
 
     def __init__(self, model: Model, senses: Senses = "all") -> None:
-        self.model, self._senses = model, senses
+        self.model, self._senses, self.has_tools = model, senses, model.supports("tools")
 
     def open(self, setup: Setup) -> Call:
         call = open_call(self.model, setup.tools, setup.seed, setup.instructions, senses=self._senses)
-        for role, text in setup.history:
+        # A model that takes only sound starts without the earlier turns.
+        for role, text in setup.history if self.model.supports("recall") else ():
             call.recall(role, text)
         return call
 

@@ -78,7 +78,7 @@ class LinearConversation:
         self._script.tell(kind, text)
 
     def recall(self, role: Literal["user", "assistant"], text: str) -> None:
-        self._model.require("recalling earlier turns")
+        self._model.require("recall")
 
     def resolve(self, call_id: str, output: Any) -> None:
         self._model.require("tools")
