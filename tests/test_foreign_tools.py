@@ -163,3 +163,13 @@ def test_a_corpus_lends_only_clean_requests_from_its_train_split(drawn):
     heard = " ".join(exchange.user for exchange in exchanges(drawn))
     assert "Trainville" in heard
     assert not re.search("Testburg|Wrongton|Oddham|golf", heard)
+
+
+def test_a_drill_shares_its_tools_and_calls_only_those():
+    drills = sample(ForeignTools(None).drill, 100)
+    for scripts in drills:
+        (tools,) = {script.tools for script in scripts}
+        names = {line.partition("(")[0] for line in tools}
+        assert all(call.name in names for script in scripts for call in script.exchanges[0].calls)
+    replies = [script.exchanges[0].reply for scripts in drills for script in scripts]
+    assert replies.count(REFUSAL) > 80 and sum(reply.endswith("?") for reply in replies) > 40

@@ -74,6 +74,32 @@ class ForeignTools:
         """One exchange to be spoken over a long reply: a whole request, which a tool on offer may or may not meet."""
         return self._script([self._unmet if rng.random() < 0.45 else self._plain], rng)
 
+    def drill(self, rng: random.Random) -> list[Script]:
+        """One set of like tools, and requests that they meet, cannot meet, or meet only once they know more."""
+        form = name_form(rng)
+        while True:
+            tools = [self._any(form, rng)]
+            for _ in range(rng.randint(3, 6)):
+                new = self._sibling(rng.choice(tools), form, rng)
+                tools += [new] * (len(new.tool.signature) <= LONGEST_BYSTANDER and _fit([*tools, new], []))
+            rng.shuffle(tools)
+            absent, offered = tools[: len(tools) // 3], tools[len(tools) // 3 :]
+            exchanges = []
+            for tool in tools if absent else ():
+                if not (made := request(tool, rng)):
+                    continue
+                if tool in offered:
+                    exchanges.append(_exchange(sentence(made.text, rng), made, rng))
+                elif not (tool.family.get("known") or _STATEMENT.search(made.text)):
+                    exchanges.append(Exchange(sentence(made.text, rng), REFUSAL))
+                if tool in offered and rng.random() < 0.7 and (made := request(tool, rng, incomplete=True)):
+                    assert made.missing
+                    exchanges.append(Exchange(sentence(made.text, rng), _question(tool, made.missing)))
+            rng.shuffle(exchanges)
+            scripts = [Script((each,), tools=tuple(tool.tool.signature for tool in offered)) for each in exchanges]
+            if len(scripts) > 2 and not RESERVED.search(repr(scripts)):
+                return scripts
+
     def _script(self, kinds: list[_Kind], rng: random.Random) -> Script:
         form, count = name_form(rng), rng.choices(range(1, 7), (22, 28, 24, 13, 8, 5))[0]
         while True:
