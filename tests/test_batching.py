@@ -2,6 +2,7 @@
 
 import gc
 import random
+import threading
 import weakref
 from functools import partial
 
@@ -13,7 +14,7 @@ from hypothesis import strategies as st
 
 from bothways.backbone.passes import LANES
 from bothways.backbone.runner import Cache
-from bothways.batching import LONGEST_GATHERING, Batched, Scheduler, together
+from bothways.batching import LONGEST_GATHERING, Batched, Scheduler, aside, together
 from bothways.reply import open_call
 
 
@@ -101,3 +102,19 @@ def test_a_closed_call_frees_its_cache_at_once(model):
         assert past() is None
     finally:
         gc.enable()
+
+
+def test_other_jobs_go_on_while_one_works_aside_and_its_failure_is_its_own():
+    network, finished = Batched(lambda questions: questions), threading.Event()
+
+    def neighbour():
+        answers = [network(number) for number in range(20)]
+        finished.set()
+        return sum(answers)
+
+    def failing():
+        with pytest.raises(ZeroDivisionError):
+            aside(lambda: 1 / 0)
+
+    assert together([lambda: aside(lambda: finished.wait(60)), neighbour, failing]) == [True, 190, None]
+    assert aside(threading.current_thread) is threading.current_thread()

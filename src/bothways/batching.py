@@ -6,6 +6,7 @@ in one run. Outside a scheduler the same code gets a batch of one, so files and 
 
 import time
 from collections.abc import Callable, Iterable, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from functools import partial
 from typing import Any, Generic, TypeVar
 
@@ -55,6 +56,25 @@ def own_time() -> float:
     """Seconds from some start. In a job, only its own work counts, and its share of each batch."""
     job = getcurrent()
     return time.perf_counter() + (job.spent - job.resumed if isinstance(job, _Job) else 0)
+
+
+def _rest(futures: list[Future[Any]]) -> list[Future[Any]]:
+    wait(futures, 0.001)
+    return futures
+
+
+_RESTING = Batched(_rest)
+
+
+def aside(work: Callable[[], Answer]) -> Answer:
+    """Slow work that needs no network. In a job it runs on a thread of its own, while the other jobs go on."""
+    if not isinstance(getcurrent(), _Job):
+        return work()
+    with ThreadPoolExecutor(1, "aside") as thread:
+        future = thread.submit(work)
+        while not future.done():
+            _RESTING(future)
+    return future.result()
 
 
 class Scheduler:

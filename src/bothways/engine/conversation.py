@@ -2,11 +2,13 @@
 
 from collections import deque
 from collections.abc import Generator, Iterator, Sequence
+from functools import partial
 from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
 from bothways.audio import Resampler
+from bothways.batching import aside
 from bothways.clock import EAR_BLOCK, EAR_RATE, TICK_S, VOICE_BLOCK, VOICE_RATE, Audio, end_of
 from bothways.dialogue import Action, Delegation, NoteKind
 from bothways.ears.cues import Senses
@@ -88,7 +90,7 @@ class Conversation:
         if isinstance(tools, Home):
             shortlist = None
         elif tools is not None and not (old and old.tools == list(tools)):
-            shortlist = Shortlist(list(tools))
+            shortlist = aside(lambda: Shortlist(list(tools)))
         rules = briefing.rules if instructions is None else [instructions] * bool(instructions)
         if rules != briefing.rules or shortlist is not old or not len(cache):
             briefing.replace(rules, shortlist)
@@ -96,8 +98,9 @@ class Conversation:
         if shortlist is not old or (isinstance(tools, Home) and tools is not self.home):
             context.entries = [entry for entry in context.entries if entry is not context.call]
             context.call, self.home = None, tools if isinstance(tools, Home) else None
+            model = self._model
             self.ear.read_with(
-                self._model.reader.expecting(shortlist.phrases) if shortlist else self._model.home_reader
+                aside(partial(model.reader.expecting, shortlist.phrases)) if shortlist else model.home_reader
             )
             self._offer(self.home.tools() if self.home else shortlist.tools if shortlist else ())
         if instructions is not None or tools is not None:
