@@ -32,8 +32,8 @@ function timer(left) {
 
 function groups({ air, music, route, locked: { car, ...doors }, ...home }) {
   return {
+    rooms: each(home.lights, (name, light) => room(name, light, home.blinds[name])),
     house: [
-      ...each(home.lights, (name, light) => room(name, light, home.blinds[name])),
       ...each(doors, (name, locked) => lock(`${name} door`, locked)),
       { name: "thermostat", text: `${home.degrees}°` },
     ],
@@ -64,10 +64,17 @@ function groups({ air, music, route, locked: { car, ...doors }, ...home }) {
   };
 }
 
+function newTile(name, wide) {
+  const tile = element("li", name, wide ? "wide" : "");
+  tile.append(element("b", ""));
+  tile.dataset.name = name;
+  tile.style.setProperty("--area", name.replace(/\W+/g, "-"));
+  return tile;
+}
+
 function show(parent, index, { name, text, on = false, wide = false, ticks = false, glow = "", shade = 0 }) {
   const isNew = !parent.children[index];
-  if (isNew) parent.appendChild(element("li", name, wide ? "wide" : "")).append(element("b", ""));
-  const tile = parent.children[index];
+  const tile = parent.children[index] ?? parent.appendChild(newTile(name, wide));
   if (tile.lastChild.textContent === text) return;
   const isNews = !isNew && !(ticks && on && tile.classList.contains("on"));
   tile.lastChild.textContent = text;
@@ -77,6 +84,10 @@ function show(parent, index, { name, text, on = false, wide = false, ticks = fal
   if (!isNews) return;
   tile.animate({ outlineColor: [getComputedStyle(tile).getPropertyValue("--action"), "transparent"] }, { duration: 2000, easing: "ease-in" });
   tile.scrollIntoView({ block: "nearest" });
+}
+
+export function forgetHome() {
+  for (const tiles of $("home").querySelectorAll("ul")) tiles.replaceChildren();
 }
 
 export function showHome(home) {

@@ -1,19 +1,36 @@
 // The microphone and the speakers, at the device's own rate. The server does the resampling.
 const CUSHION_S = 0.05;
 
+const HELP = {
+  NotAllowedError: "The microphone is blocked. Allow it from the icon in the address bar and press Talk again, or type below.",
+  NotFoundError: "No microphone was found. Plug one in and press Talk again, or type below.",
+  NotReadableError: "Another program is using the microphone. Close it and press Talk again, or type below.",
+};
+
+export async function microphone() {
+  const audio = { channelCount: 1, echoCancellation: true, noiseSuppression: false, autoGainControl: false };
+  if (!navigator.mediaDevices?.getUserMedia) throw new Error("This browser gives pages no microphone. Try Chromium, or type below.");
+  try {
+    return await navigator.mediaDevices.getUserMedia({ audio });
+  } catch (error) {
+    throw new Error(HELP[error.name] ?? `The microphone failed: ${error.message}`);
+  }
+}
+
 export class Sound {
-  static async open(onSamples) {
-    const sound = new Sound();
-    sound.stream = await navigator.mediaDevices.getUserMedia({
-      audio: { channelCount: 1, echoCancellation: true, noiseSuppression: false, autoGainControl: false },
-    });
-    sound.context = new AudioContext({ latencyHint: "interactive" });
-    await sound.context.audioWorklet.addModule("capture.js");
-    const capture = new AudioWorkletNode(sound.context, "capture", { numberOfOutputs: 0 });
+  nextFrame = 0;
+
+  // With no `stream` from a microphone, the samples are zeros.
+  static async open(stream, onSamples) {
+    const context = new AudioContext({ latencyHint: "interactive" });
+    await context.audioWorklet.addModule("capture.js");
+    const capture = new AudioWorkletNode(context, "capture", { numberOfOutputs: 0, channelCount: 1, channelCountMode: "explicit" });
+    const clock = new ConstantSourceNode(context, { offset: 0 });
     capture.port.onmessage = ({ data }) => onSamples(data);
-    sound.context.createMediaStreamSource(sound.stream).connect(capture);
-    sound.nextFrame = 0;
-    return sound;
+    clock.connect(capture);
+    clock.start();
+    if (stream) context.createMediaStreamSource(stream).connect(capture);
+    return Object.assign(new Sound(), { context, capture, rate: context.sampleRate });
   }
 
   // Returns the seconds until the samples sound. Silence is skipped, so no delay outlasts the reply it arose in.
@@ -32,7 +49,7 @@ export class Sound {
   }
 
   close() {
-    for (const track of this.stream.getTracks()) track.stop();
+    this.capture.port.onmessage = null;
     this.context.close();
   }
 }
