@@ -316,3 +316,13 @@ def test_another_machine_needs_a_key_whatever_host_it_names():
     assert not guard.may_talk({"host": "localhost"}, None, peer="192.0.2.1")
     with pytest.raises(ValueError, match="one site"):
         guard.origin("*")
+
+
+def test_a_hung_engine_fails_the_health_check(monkeypatch):
+    released = threading.Event()
+    with serving(ScriptedModel(on_block=lambda _: released.wait(60) and None)) as (url, engine), started(url):
+        assert httpx2.get(f"{url}/health").status_code == 200
+        monkeypatch.setattr("bothways.server.engine.STUCK_S", 0.2)
+        eventually(lambda: httpx2.get(f"{url}/health").status_code == 503)
+        released.set()
+        eventually(lambda: not engine.is_stuck)

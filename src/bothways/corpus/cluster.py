@@ -29,7 +29,9 @@ def spread(work: Callable[[Any], None], jobs: Sequence[Any], workers: int, addre
 
     with ExitStack() as stack:
         if not address:
-            stack.enter_context(patch.dict(os.environ, _private(Path(stack.enter_context(TemporaryDirectory())))))
+            stack.enter_context(
+                patch.dict(os.environ, private_environment(Path(stack.enter_context(TemporaryDirectory()))))
+            )
         import ray
 
         local: dict[str, Any] = {
@@ -49,7 +51,7 @@ def spread(work: Callable[[Any], None], jobs: Sequence[Any], workers: int, addre
             yield None
 
 
-def _private(home: Path) -> dict[str, str]:
+def private_environment(home: Path) -> dict[str, str]:
     """The environment in which Ray listens on loopback alone and calls nobody.
 
     Even with usage statistics off, it asks the clouds' metadata services where it runs, unless its home folder holds a

@@ -72,7 +72,7 @@ def create_app(
         return JSONResponse({"voices": list(model.voices), "tools": names, "backend": backend is not None})
 
     async def health(_: Request) -> Response:
-        return PlainTextResponse("ok")
+        return PlainTextResponse("stuck", 503) if engine.is_stuck else PlainTextResponse("ok")
 
     async def ready(_: Request) -> Response:
         state = "draining" if engine.is_draining else "busy" if engine.calls >= engine.capacity else "ready"

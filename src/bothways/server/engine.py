@@ -10,6 +10,9 @@ from bothways.server.protocol import Refusal
 from bothways.server.service import log
 from bothways.server.session import Session
 
+STUCK_S = 60
+"""No step takes this long unless something has hung."""
+
 
 class Engine:
     """The thread runs only while there are callers, so the application needs no start-up or shut-down."""
@@ -19,6 +22,12 @@ class Engine:
         self._sessions: tuple[Session, ...] = ()
         self._lock, self._wakeful = threading.Lock(), threading.Event()
         self._is_running = False
+        self._stepping_since: float | None = None
+
+    @property
+    def is_stuck(self) -> bool:
+        since = self._stepping_since
+        return since is not None and time.monotonic() - since > STUCK_S
 
     @property
     def calls(self) -> int:
@@ -67,17 +76,19 @@ class Engine:
 
         while True:
             self._wakeful.clear()
+            self._stepping_since = time.monotonic()
             with self._lock:
                 self._sessions = tuple(session for session in self._sessions if not session.closed)
                 # A newcomer waits the moment that it takes to close the call whose slot it was given.
                 if not (sessions := self._sessions[: self.capacity]):
-                    self._is_running = False
+                    self._is_running, self._stepping_since = False, None
                     return
             spare = not scheduler
             for session in sessions:
                 if session not in busy and session.ready_at(spare) <= time.monotonic():
                     scheduler.add(partial(turn, session, spare))
             if not scheduler:
+                self._stepping_since = None
                 self._wakeful.wait(max(0, min(session.ready_at(True) for session in sessions) - time.monotonic()))
                 continue
             try:

@@ -68,6 +68,7 @@ def server(app: Starlette, drain_s: float = 0) -> uvicorn.Server:
     config = uvicorn.Config(
         app,
         log_level="warning",
+        loop="asyncio",
         ws=_Socket,
         # A message somewhat over our limit gets an error event. One far over it closes the socket.
         ws_max_size=4 * LARGEST_MESSAGE,
@@ -79,11 +80,15 @@ def server(app: Starlette, drain_s: float = 0) -> uvicorn.Server:
     return _Server(config, app.state.engine, drain_s)
 
 
-def serve(app: Starlette, host: str, port: int, on_ready: Callable[[str], None], drain_s: float = 0) -> None:
-    """`on_ready` gets the page's address once connections are accepted. SIGTERM leaves calls `drain_s` to finish."""
-    # Otherwise each full collection would walk the loaded libraries, and stall every call.
+def settle_memory() -> None:
+    """Otherwise each full collection would walk the loaded libraries, and stall every call."""
     gc.collect()
     gc.freeze()
+
+
+def serve(app: Starlette, host: str, port: int, on_ready: Callable[[str], None], drain_s: float = 0) -> None:
+    """`on_ready` gets the page's address once connections are accepted. SIGTERM leaves calls `drain_s` to finish."""
+    settle_memory()
     listener = listen(host, port)
     on_ready(f"http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}")
     server(app, drain_s).run([listener])
