@@ -10,6 +10,7 @@ from bothways.cli import (
     bench,
     bench_ablations,
     bench_quality,
+    bench_serve,
     bench_tools,
     bench_training,
     check,
@@ -35,6 +36,7 @@ app.add_typer(show.app)
 app.add_typer(check.app)
 bench.app.add_typer(bench_quality.app)
 bench.app.add_typer(bench_tools.app)
+bench.app.add_typer(bench_serve.app)
 bench.app.add_typer(bench_training.app)
 bench.app.add_typer(bench_ablations.app, name="ablation")
 app.add_typer(bench.app, name="bench")
