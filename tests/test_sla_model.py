@@ -1,5 +1,6 @@
 """DuplexSLA in its own form: the ear, a call, the three stages and the experiments, on tiny models."""
 
+import functools
 import json
 import random
 import shutil
@@ -82,11 +83,20 @@ def test_the_ear_streams_what_training_computes_at_once(front, ear):
     assert np.array_equal(batched[1], streamed(sounds[1]))
 
 
+@functools.cache
+def shared_voice():
+    return load_voice(Card().voice, compiled.session_options(1))
+
+
+@functools.cache
+def shared_order(words_ahead):
+    return SlaOrder(TOKENIZER, SlaCard(form=Form(words_ahead=words_ahead)))
+
+
 def open_call(ear, vocabulary, dialogue, words_ahead=3, tools=(), **options):
-    card = SlaCard(form=Form(words_ahead=words_ahead))
-    order = SlaOrder(TOKENIZER, card)
+    order = shared_order(words_ahead)
     parts = following(vocabulary, order.channels.blocks(dialogue)), ear, order
-    model = LinearModel(parts, card.context, [load_voice(card.voice, compiled.session_options())])
+    model = LinearModel(parts, order.card.context, [shared_voice()])
     return model.call(list(tools), result_blocks=2, **options)
 
 

@@ -5,6 +5,7 @@ make a frame, which stands in for a token's embedding. `train/sla_ear.py` holds 
 """
 
 from collections.abc import Mapping, Sequence, Sized
+from typing import Any
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
@@ -29,6 +30,11 @@ def levels(audio: Audio, before: Audio | None = None) -> Levels:
     return np.rint((log_mel(audio, before) - FLOOR) / STEP).clip(0, 255).astype(np.uint8)
 
 
+def levelled(windows: Any) -> Any:
+    """Two ticks of levels in the last two axes, with most of their loudness taken out. For NumPy and PyTorch."""
+    return (windows - 0.8 * windows.mean((-2, -1))[..., None, None] - 20) / 24
+
+
 def reach(depth: int) -> int:
     """An even number of ticks, beyond which earlier sound does not matter."""
     return depth * (KERNEL - 1) + 2
@@ -43,7 +49,8 @@ class FeatureEar:
     def __init__(self, weights: Mapping[str, Matrix]) -> None:
         self._weights = weights
         width, depth = ear_shape(weights)
-        blank = [np.zeros((ROWS_PER_TICK, BANDS), np.uint8), *[np.zeros((KERNEL - 1, width), np.float32)] * depth]
+        blank: list[np.ndarray] = [np.zeros((ROWS_PER_TICK, BANDS), np.uint8)]
+        blank += [np.zeros((KERNEL - 1, width), np.float32)] * depth
         self.run = Batched(self._run)
         self.after_silence = self._run([(np.zeros((reach(depth) * ROWS_PER_TICK, BANDS), np.uint8), blank)])[0][1]
 
@@ -55,7 +62,7 @@ class FeatureEar:
         pasts = (np.stack(layer) for layer in zip(*(past for _, past in questions), strict=True))
         rows = np.concatenate([next(pasts), np.stack([sound for sound, _ in questions])], 1)
         kept = [rows[:, -ROWS_PER_TICK:]]
-        x = sliding_window_view(rows.astype(np.float32) / 64 - 1.5, 2 * ROWS_PER_TICK, 1)[:, ::ROWS_PER_TICK]
+        x = levelled(sliding_window_view(rows.astype(np.float32), 2 * ROWS_PER_TICK, 1)[:, ::ROWS_PER_TICK])
         for name in ("bands.0", "bands.2"):
             x = sliding_window_view(x, SPAN, 2)[:, :, ::STRIDE]
             x = np.maximum(self._linear(name, x.reshape(*x.shape[:3], -1)), 0)

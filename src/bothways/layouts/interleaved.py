@@ -9,7 +9,7 @@ decoding program (`layouts/program.py`) all walk it.
 
 import enum
 from collections.abc import Container, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from os.path import commonprefix
 from typing import Any, NamedTuple
 
@@ -130,7 +130,7 @@ class Order:
                 forced, state = self.after(state, token)
         return items, losses
 
-    def decode(self, items: Sequence[Item]) -> list[Block]:
+    def decode(self, items: Sequence[Any]) -> list[Block]:
         """The inverse of `encode`."""
         stream, state, out = iter(items), State(), []
         while user := self._user(stream):
@@ -186,7 +186,7 @@ def tokens(v: Vocabulary, blocks: Sequence[Block]) -> list[Item]:
     for block in blocks:
         same = len(commonprefix([heard, block.heard]))  # noqa: RUF071
         change = [v[Mark.USER], *[v[Mark.UNHEAR]] * (len(heard) - same), *block.heard[same:]]
-        noted.append(Block(**vars(block) | {"notes": [*block.notes, *[change] * (block.heard != heard)]}))
+        noted.append(replace(block, notes=[*block.notes, *[change] * (block.heard != heard)]))
         heard = block.heard
     return Order(_ANY_BUDGET, v.text_tokens).encode(noted, Weights())[0]
 

@@ -4,14 +4,14 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from bothways.ears.features import KERNEL, ROWS_PER_TICK, SPAN, STEP, STRIDE, TICKS_PER_FRAME, reach
+from bothways.ears.features import KERNEL, ROWS_PER_TICK, SPAN, STEP, STRIDE, TICKS_PER_FRAME, levelled, reach
 from bothways.ears.mel import BANDS
 from bothways.train.sla_examples import HINT_CLASSES, HINTS, NO_HINT
 
 CHANNELS = 48
 BEL = 1 / STEP
-GPU_TICKS = 1024
-"""On a GPU, lengths are rounded up to this: each new shape of a convolution is planned anew."""
+GPU_TICKS, CPU_TICKS = 1024, 128
+"""Lengths are rounded up to these: each new shape of a convolution is planned anew."""
 
 
 class _Layer(nn.Module):
@@ -52,9 +52,11 @@ class Front(nn.Module):
             with torch.autocast(device.type, enabled=False):
                 ticks = changed(ticks, owners.to(device), len(counts))
         length = len(ticks) + len(counts) * self._gap
-        laid = ticks.new_zeros(1 + length + -length % (GPU_TICKS if device.type == "cuda" else 1), ROWS_PER_TICK, BANDS)
+        laid = ticks.new_zeros(
+            1 + length + -length % (GPU_TICKS if device.type == "cuda" else CPU_TICKS), ROWS_PER_TICK, BANDS
+        )
         laid[places + 1] = ticks
-        x = self.bands(torch.cat([laid[:-1], laid[1:]], 1) / 64 - 1.5)
+        x = self.bands(levelled(torch.cat([laid[:-1], laid[1:]], 1)))
         x = self.norm(self.layers(self.entered(self.enter(x.flatten(1))))[places])
         frames = self.leave(x.view(-1, self.leave.in_features))
         if not self.training:
@@ -89,10 +91,10 @@ def changed(ticks: Tensor, owners: Tensor, examples: int) -> Tensor:
     power = power + echo.view_as(power) * per_tick(draw(-1, 1).clamp(min=0))
     loudness = torch.zeros(examples, device=device).scatter_reduce(0, owners, power.mean((1, 2)), "amax")[:, None]
     tilt = draw(-2, 0) * bands / BANDS
-    hiss = loudness.clamp(min=1e4) * 10 ** (draw(-5.5, -1.3) + tilt + curve(0.7)) * (draw(0, 1) < 0.6)
+    hiss = loudness.clamp(min=1e4) * 10 ** (draw(-6, -2.5) + tilt + curve(0.7)) * (draw(0, 1) < 0.5)
     power = power + per_tick(hiss) * torch.randn_like(power).mul(0.6).exp()
-    sound = ((power + 1e-9).log10() + per_tick(draw(-1.3, 1.3))).mul(BEL).clamp(0, 255)
+    sound = ((power + 1e-9).log10() + per_tick(draw(-1.2, 0.8))).mul(BEL).clamp(0, 255)
 
-    centres, halves = draw(0, BANDS, 2, 1), draw(-2, 7, 2, 1)
+    centres, halves = draw(0, BANDS, 2, 1), draw(-2, 5, 2, 1)
     masked = per_tick(((bands - centres).abs() < halves).any(1)) | (torch.rand(len(ticks), 1, 1, device=device) < 0.05)
     return torch.where(masked, sound.mean(2, keepdim=True), sound)

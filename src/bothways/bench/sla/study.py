@@ -6,7 +6,7 @@ import random
 import shutil
 import zlib
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from functools import cached_property, partial
+from functools import partial
 from itertools import chain, cycle
 from pathlib import Path
 
@@ -16,12 +16,14 @@ from filelock import FileLock
 from bothways.bench import Figures
 from bothways.bench.ablation import once
 from bothways.bench.sla import scoring
+from bothways.bench.sla.backbone import cut_down
 from bothways.bench.sla.clips import HELD_OUT, PHONES, SETS, TRAINING
-from bothways.bench.sla.world import SCENARIOS, World
+from bothways.bench.sla.world import CALLS, SCENARIOS, World
 from bothways.card import BACKBONE
-from bothways.layouts.channels import Channels
+from bothways.layouts.channels import PROMPTS, Channels
 from bothways.layouts.form import Form
 from bothways.layouts.vocabulary import Vocabulary
+from bothways.tools.tool import call_text
 from bothways.train import prepared, run
 from bothways.train.claim import WORK
 from bothways.train.method import Example
@@ -39,11 +41,11 @@ ARMS = {
 }
 """Whether pretraining has the transcription tasks, and the form of post-training."""
 ROWS = {"calls": ("action", "text-1", "text-10"), "stage": ("action", "untranscribed")}
-_CALLS = {"cases": "n", "calls right": "calls_right", "call delay": "call_delay_s", "reply delay": "reply_delay_s"}
+_OF_CALLS = {"cases": "n", "calls right": "calls_right", "call delay": "call_delay_s", "reply delay": "reply_delay_s"}
 COLUMNS = {
     "hearing": {"words": "n", "speakers": "speakers", "errors": "word_errors", "lag": "lag_s", "±1 block": "on_time"},
-    "calls": _CALLS | {"gap in speech": "gap_s"},
-    "stage": _CALLS | {"stopped": "stopped", "talked on": "talked_on"},
+    "calls": _OF_CALLS | {"gap in speech": "gap_s"},
+    "stage": _OF_CALLS | {"stopped": "stopped", "talked on": "talked_on"},
 }
 POST_TRAINING_SHARE = 0.25
 """Of pretraining's time, of its positions, and of the speakers."""
@@ -56,6 +58,8 @@ CASES = 64
 class StudyOptions(Pretraining):
     layers: Count = 4
     """The backbone's first layers, which are all that is used."""
+    key_heads: Count | None = None
+    """Narrow the backbone in proportion, for a CPU."""
 
 
 class Study:
@@ -63,12 +67,18 @@ class Study:
         self._clips, self._work, self._positions, self._cases = clips, work, size * POSITIONS, math.ceil(size * CASES)
         self._minutes, self._recipe = minutes, read_recipe(recipe).changed(minutes=minutes)
         self._options = self._recipe.settings(StudyOptions)
-        self._vocabulary = Vocabulary(run.base_of(self._recipe) / "tokenizer.json")
         self._phones: dict[str, list[int]] = json.loads((clips / PHONES).read_bytes())
         settings = {"minutes": minutes, "size": size, "recipe": self._recipe.model_dump(mode="json")}
         with FileLock(work / "settings.lock"):
             if once(work / "settings.json", lambda: settings) != settings:
                 raise ValueError(f"{work} holds experiments with other settings: choose another --out")
+            if not (tokenizer := work / "base" / "tokenizer.json").exists():
+                calls = (f"{call.plan}\n{call_text(call.name, call.arguments or {})}\n" for call in CALLS.values())
+                text = " ".join(["", *self._phones, *PROMPTS.values(), *calls])
+                cut_down(
+                    run.base_of(self._recipe), tokenizer.parent, self._options.layers, self._options.key_heads, text
+                )
+        self._vocabulary, self._base = Vocabulary(tokenizer), str(tokenizer.parent.absolute())
 
     def rows(self, experiment: str, only: Sequence[str] | None = None) -> dict[str, Figures]:
         names = ROWS.get(experiment, (*SETS, "both"))
@@ -138,20 +148,6 @@ class Study:
         episodes = (world.episode(scenario, rng) for scenario in cycle(SCENARIOS))
         examples = (example for episode in episodes for example in make.of(episode, "dialogue"))
         yield from _up_to(examples, POST_TRAINING_SHARE * self._positions)
-
-    @cached_property
-    def _base(self) -> str:
-        from transformers import AutoModelForCausalLM
-
-        whole, folder = run.base_of(self._recipe), self._work / f"first-{self._options.layers}-layers"
-        with FileLock(self._work / "base.lock"):
-            if not (folder / "tokenizer.json").exists():
-                model = AutoModelForCausalLM.from_pretrained(whole, use_kernels=False)
-                del model.model.layers[self._options.layers :]
-                model.config.num_hidden_layers = len(model.model.layers)
-                model.save_pretrained(folder)
-                shutil.copyfile(whole / "tokenizer.json", folder / "tokenizer.json")
-        return str(folder.absolute())
 
     def _channels(self, form: Form) -> Channels:
         return Channels(self._vocabulary, form, self._phones.__getitem__)

@@ -18,6 +18,11 @@ Scenario = Literal["request", "aside", "interrupt", "backchannel"]
 """A request in silence, one during the story, "stop" during the story, and "yes" during the story."""
 SCENARIOS: tuple[Scenario, ...] = get_args(Scenario)
 SIDES, TOOLS = ("left", "right"), {"on": "light", "off": "light", "up": "window", "down": "window"}
+CALLS = {
+    (side, state): Action(0, f"set_{tool}", {"side": side, "state": state}, f"set the {tool}")
+    for side in SIDES
+    for state, tool in TOOLS.items()
+}
 STORY = "Once upon a time a small fox lived beside a river and counted the boats that passed her door every morning."
 DONE = "Okay, the {side} {tool} is going {state} now."
 REMARKS = (
@@ -62,10 +67,7 @@ class World:
         if scenario in ("request", "aside"):
             side, state = rng.choice(SIDES), rng.choice(list(TOOLS))
             t = self._say(scene, state, self._say(scene, side, t, rng) + rng.uniform(0.05, 0.3), rng)
-            call = Action(
-                t + REACTION_S, f"set_{TOOLS[state]}", {"side": side, "state": state}, f"set the {TOOLS[state]}"
-            )
-            scene.dialogue.actions.append(call)
+            scene.dialogue.actions.append(replace(CALLS[side, state], t=t + REACTION_S))
             if scenario == "request":
                 self._reply(scene, DONE.format(side=side, tool=TOOLS[state], state=state), t)
         else:
