@@ -90,7 +90,7 @@ def application(opener: Opener, arguments: Arguments) -> serve.Application:
         ray_actor_options={"num_cpus": arguments.cpus},
         max_ongoing_requests=arguments.calls + SPARE_REQUESTS,
         graceful_shutdown_timeout_s=arguments.drain,
-        request_router_config=RequestRouterConfig(request_router_class=LeastBusy),
+        request_router_config=RequestRouterConfig.model_validate({"request_router_class": LeastBusy}),
     )
     return deployment.bind(opener)
 

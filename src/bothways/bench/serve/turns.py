@@ -105,10 +105,12 @@ def _silence(server: Server, case: Case) -> Figures:
         player.wait(INTO_THE_REPLY_S)
         onset = player.now + overlap.start
         player.play(overlap.sound)
-        player.wait(STOP[1], until_speaking=False)
-    figures: Figures = {"request": case.request.text, "overlap": case.overlap.text}
+        player.wait(STOP[1])
+        deadline = player.now
+        player.wait(1)
+    figures: Figures = {"request": case.request.text, "overlap": case.overlap.text, "said": player.text("said")}
     replies = [event for event in player.events if event["type"] == "reply" and event["t"] > onset]
-    if not replies or replies[0]["status"] != "interrupted":
+    if not replies or replies[0]["status"] != "interrupted" or replies[0]["t"] > deadline:
         return figures
     next_reply = samples(replies[1]["t"] - STEP_S) if replies[1:] else None
     if not (spans := audible(np.concatenate(player.sounds)[:next_reply], STEP_S)):
@@ -128,6 +130,8 @@ def _asked(server: Server, case: Instructed, seed: int) -> Figures:
     with calling(server, Setup(seed, instructions=case.instructions)) as player:
         player.play(sound)
         player.answer(LONGEST_S)
+        player.wait(0.8, until_speaking=True)
+        player.wait(LONGEST_S, until_speaking=False)
     said = player.text("said")
     heard = {"question": text, "heard": player.text("heard")}
     return heard | {"said": said, "answers": answers, "verdict": verdict(said, answers, text)}

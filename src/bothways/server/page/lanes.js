@@ -65,11 +65,11 @@ export class Lanes {
         pen.fillText(text, x + 7, top + 10);
       },
       gap({ seconds }, x, y) {
-        const text = `${seconds.toFixed(2)} s`, length = seconds * pixelsPerS, top = middle("user");
+        const text = `gap ${seconds.toFixed(2)} s`, length = seconds * pixelsPerS, top = middle("user");
         pen.globalAlpha = 0.12;
         pen.fillRect(x - length, top, length, y - top);
         pen.globalAlpha = 1;
-        pen.fillText(text, x - length / 2 - pen.measureText(text).width / 2, top - 10);
+        pen.fillText(text, x - length + 4, top - 10);
       },
     };
     pen.scale(devicePixelRatio, devicePixelRatio);
