@@ -44,7 +44,7 @@ def tones(monkeypatch):
         words = [Word(word, i * WORD_S, (i + 1) * WORD_S) for i, word in enumerate(text.split())]
         return Utterance(tone(words[-1].end), words)
 
-    monkeypatch.setattr(speakers, "_synthesised", synthesised)
+    monkeypatch.setattr(speakers, "kept", synthesised)
 
 
 class Scripted(Agent):

@@ -12,7 +12,6 @@ from websockets.sync.server import serve
 
 import bothways
 from bothways.audio import as_int16
-from bothways.bench import speakers
 from bothways.bench.agents import Setup, record
 from bothways.bench.cascade import Cascade
 from bothways.bench.cases import Case, Saying
@@ -20,6 +19,7 @@ from bothways.bench.remote import Remote, socket_url
 from bothways.bench.speakers import VOICES, Speaker, samples
 from bothways.bench.timer import sweep
 from bothways.bench.trial import run_case
+from bothways.corpus import voices
 
 JOHN = Speaker(VOICES[0])
 QUESTION = Case("normal", 0, Setup(), JOHN, Saying("What is the capital of France?"))
@@ -28,7 +28,7 @@ QUESTION = Case("normal", 0, Setup(), JOHN, Saying("What is the capital of Franc
 @pytest.mark.parametrize("voice", VOICES)
 def test_word_times_follow_speed_and_pauses_and_a_rerun_synthesises_nothing(voice, monkeypatch):
     plain = Speaker(voice).say("Where is the station?")
-    monkeypatch.setattr(speakers, "_voice", None)
+    monkeypatch.setattr(voices, "_piper", None)
     quick = Speaker(voice, speed=1.15, pitch=0.9, room_s=0.1).say("Where is the station?", pause=(3, 0.8))
     assert [word.text for word in quick.words] == ["Where", "is", "the", "station?"]
     assert quick.end == pytest.approx(plain.end / 1.15 + 0.8, abs=0.02)

@@ -176,3 +176,16 @@ def test_a_value_that_was_said_beats_words_that_only_sound_like_another():
     (tool,) = parse_tools([entry("order", "filling", filling=enum("steak, chicken, beans"))])
     narrowed = Grounding([tool]).narrow("order", [("user", "i'll take the chicken")])
     assert narrowed.tool.parameters["properties"]["filling"] == {"enum": ["chicken"]}
+
+
+@pytest.mark.parametrize(
+    ("name", "heard", "arguments", "missing"),
+    [
+        ("book_court", "book a court for 4 players", {"court": 4, "players": 4}, "court"),
+        ("book_court", "book court 4 for 4 players", {"court": 4, "players": 4}, None),
+        ("order_tea", "order a large tea", {"tea": "chai", "size": "large"}, "tea"),
+        ("order_tea", "order a spiced indian brew", {"tea": "chai"}, None),
+    ],
+)
+def test_a_required_value_needs_grounds_of_its_own(name, heard, arguments, missing):
+    assert narrow(name, heard).unspoken(arguments, lambda _: 0.9) == missing

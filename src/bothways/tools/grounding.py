@@ -1,4 +1,4 @@
-"""Holds a call's arguments to what was said. It never decides whether to call, when, or which tool."""
+"""Holds a call's arguments to what was said, and finds a required one that nobody gave. It never chooses the tool."""
 
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -179,10 +179,13 @@ class _Evidence:
             return not all(map(self._form.explains, words_of(str(value))))
         if argument.kind not in ("number", "enum") or any(name in mention.options for mention in request.mentions):
             return True
-        if value in _found(argument, f"{self._given} , {self._said}"):
+        # A number that this turn gives to another argument is no grounds for this one.
+        is_taken = any(value in values for mention in request.mentions for values in mention.options.values())
+        if value in _found(argument, self._given if is_taken else f"{self._given} , {self._said}"):
             return True
         # An enum's value may have been said in other words.
-        return argument.kind == "enum" and (len(argument.values) == 1 or chance >= SURE_IF_UNHEARD)
+        is_reworded = bool(request.unexplained) and chance >= SURE_IF_UNHEARD
+        return argument.kind == "enum" and (len(argument.values) == 1 or is_reworded)
 
     def _heard(self, argument: Argument) -> _Choice | None:
         mine = [m for m in self._request.mentions if argument.name in m.options and not m.withdrawn]

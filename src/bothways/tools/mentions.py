@@ -87,7 +87,9 @@ class Form:
         numbers = amounts(rest)
         counted = {index for amount in numbers for index in range(amount.start, amount.end)}
         alike = [
-            Amount(i, i + 1, [SOUND_ALIKES[w]]) for i, w in enumerate(rest) if w in SOUND_ALIKES and i not in counted
+            Amount(i, i + 1, [SOUND_ALIKES[word]])
+            for i, word in enumerate(rest)
+            if word in SOUND_ALIKES and counted.isdisjoint((i, i + 1))
         ]
         found += [self._by_number(rest, amount) for amount in numbers + alike]
         found = sorted((mention for mention in found if mention.options), key=lambda mention: mention.start)
