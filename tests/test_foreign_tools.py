@@ -145,7 +145,7 @@ def test_the_mix(invented):
     def share(test):
         return sum(map(test, said)) / len(said)
 
-    assert 0.13 < share(lambda exchange: exchange.reply == REFUSAL) < 0.2
+    assert 0.08 < share(lambda exchange: exchange.reply == REFUSAL) < 0.15
     assert 0.09 < share(lambda exchange: exchange.reply.endswith("?")) < 0.15
     assert 0.02 < share(lambda exchange: any(call.chained for call in exchange.calls)) < 0.05
     assert 0.12 < share(lambda exchange: any(not call.arguments for call in exchange.calls)) < 0.35

@@ -94,7 +94,7 @@ def _values(vocabulary: Words, rng: random.Random) -> str:
 def _add_arguments(family: Family, vocabulary: Words, rng: random.Random, count: int, taken: set[str]) -> None:
     """`taken` are names that no argument may have."""
     parts, takes = load("composed")["parts"], lines(family["takes"])
-    before, after, ends = "", "", ""
+    before, after, ends, is_kind = "", "", "", False
     for spec in rng.sample(lines(parts["arguments"]), count):
         signs = {"!": rng.choice(lines(parts["units"])), "%": rng.choice(lines(parts["settings"]))}
         spec = _filled(spec, signs | {"&": rng.choice(vocabulary.nouns), "^": _values(vocabulary, rng)})
@@ -111,13 +111,15 @@ def _add_arguments(family: Family, vocabulary: Words, rng: random.Random, count:
         takes.append(f"{slot}|{name}{'?' * (rng.random() < 0.45)}: {kind}")
         said = f"[{expand(said.replace('#s', '').replace('#', ''), rng).replace('{}', f'{{{slot}}}')}]"
         if place["before"]:
-            before = said
+            before, is_kind = said, ", " in kind
         elif place["after"]:
             after = said
         else:
             ends += f" ~{said}"
     family["takes"], family["slots_are_not_names"] = "; ".join(takes), True
-    templates = (re.sub("#(s?)", f"{before} @\\1 {after}", template) + ends for template in lines(family["say"]))
+    # Often only a value says what the request is about. A model that never sees this refuses whatever it cannot match.
+    named = before.strip("[]") if is_kind and rng.random() < 0.5 else f"{before} @\\1"
+    templates = (re.sub("#(s?)", f"{named} {after}", template) + ends for template in lines(family["say"]))
     family["say"] = "\n".join(templates)
 
 

@@ -66,7 +66,7 @@ class ForeignTools:
             self._intents[row["intent"]].append(row["text"])
 
     def script(self, rng: random.Random) -> Script:
-        shares = {self._plain: 52, self._incomplete: 14, self._unmet: 19, self._talk: 3, self._two: 8, self._chain: 4}
+        shares = {self._plain: 58, self._incomplete: 14, self._unmet: 13, self._talk: 3, self._two: 8, self._chain: 4}
         shares[self._intent] = 9 * bool(self._intents)
         return self._script(rng.choices(list(shares), list(shares.values()), k=1 + (rng.random() < 0.25)), rng)
 

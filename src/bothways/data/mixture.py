@@ -125,9 +125,9 @@ class Mixture:
             return [Script((exchange,)) for exchange in (*requests, *near)]
         if kind < 0.32:
             return [replace(script, exchanges=script.exchanges[:1]) for script in map(self._with_backend, [rng] * 5)]
-        if kind < 0.52:
+        if kind < 0.44:
             return self._foreign.drill(rng)
-        if kind < 0.6:
+        if kind < 0.53:
             others = ("smalltalk", "chat", "remarks", "commands")
             rooms: list[Room] = ["company", "company", "company", "television"]
             return [Script(self._draw(rng, others.__contains__).exchanges[:1], room=room) for room in rooms]
