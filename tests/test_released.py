@@ -1,9 +1,11 @@
 """The released files' loaders, on random checkpoints in their format."""
 
+import base64
 import json
 import math
 import os
 import shutil
+from contextlib import ExitStack
 
 import numpy as np
 import pytest
@@ -12,10 +14,12 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 from safetensors.torch import load_file, save_file
+from starlette.testclient import TestClient
 from torch.nn import functional
 from transformers import GlmForCausalLM
 from typer.testing import CliRunner
 
+import bothways
 from bothways.audio import read_audio, write_wav
 from bothways.backbone import memory
 from bothways.bases import FOLDER_VARIABLE, ModelError
@@ -27,6 +31,7 @@ from bothways.glm.sizes import DecoderSizes, read_sizes
 from bothways.glm.tensors import check_shapes
 from bothways.glm.text import TextTokenizer
 from bothways.glm.tokenizer import SpeechTokenizer, TokenizerSizes, load_tokenizer
+from bothways.server.app import create_app
 
 
 @pytest.fixture(scope="module")
@@ -274,3 +279,21 @@ def test_check_refuses_before_it_writes(model, question, tmp_path):
     with pytest.raises(ValueError, match="longer than 60 s"):
         command("check", model, question, "--out", tmp_path / "out")
     assert not (tmp_path / "out").exists()
+
+
+def test_two_callers_are_served_together(model):
+    sound = base64.b64encode(np.random.default_rng(0).normal(0, 3000, 48_000).astype("<i2").tobytes()).decode()
+    client = TestClient(create_app(bothways.load(model, calls=2), key="key", calls=2))
+    with ExitStack() as stack:
+        headers = {"authorization": "Bearer key"}
+        callers = [stack.enter_context(client.websocket_connect("/v1/live/sessions", headers=headers)) for _ in "ab"]
+        for caller in callers:
+            caller.send_json({"type": "session.start", "session": {"model": "any"}})
+            caller.send_json({"type": "session.input_audio.append", "audio": sound})
+        for caller in callers:
+            played = 0
+            while played < 2 * 24_000:
+                event = caller.receive_json()
+                assert event["type"] != "error", event
+                if event["type"] == "session.output_audio.delta":
+                    played += len(base64.b64decode(event["delta"])) // 2
