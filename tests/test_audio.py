@@ -1,5 +1,6 @@
 import av
 import numpy as np
+import psutil
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -79,3 +80,10 @@ def test_samples_are_floats_or_int16_in_one_channel():
     for wrong in (np.zeros((9, 2)), np.zeros(9, np.int32), b"bytes"):
         with pytest.raises(ValueError, match="one channel"):
             as_float(wrong)
+
+
+def test_a_resampler_starts_no_threads():
+    before = psutil.Process().num_threads()
+    held = [Resampler(24_000, 16_000) for _ in range(8)]
+    assert len(held[0].push(np.zeros(2400, np.float32))) == 1600
+    assert psutil.Process().num_threads() <= before

@@ -39,7 +39,7 @@ class Resampler:
         if source not in RATES:
             raise ValueError(f"the sample rate must be between {RATES[0]} and {RATES[-1]} Hz, not {source}")
         self._source, self._target = source, target
-        self._filter = av.AudioResampler("flt", "mono", target)
+        self._filter = av.AudioResampler("flt", "mono", target, threads=1)
         self._owed = 0
         self._convert(np.zeros(40 * source // min(source, target), np.float32))
         self._ready = np.zeros(2, np.float32)
@@ -71,7 +71,7 @@ def read_stream(path: Path, rate: int, channel: int | None = None) -> Iterator[A
         with path.open("rb") as file, av.open(file, "r", container_options={"protocol_whitelist": "file"}) as container:
             if not container.streams.audio:
                 raise AudioError(f"{path}: the file has no audio track")
-            stream, planar, samples = container.streams.audio[0], av.AudioResampler("fltp"), 0
+            stream, planar, samples = container.streams.audio[0], av.AudioResampler("fltp", threads=1), 0
             resampler = None
             for decoded in container.decode(stream):
                 resampler = resampler or Resampler(decoded.sample_rate, rate)
