@@ -194,6 +194,7 @@ def _encoded(audio: Stereo) -> bytes:
 def _decoded(place: str, flac: bytes) -> Stereo:
     with av.open(io.BytesIO(flac), "r", "flac") as container:
         stream = container.streams.audio[0]
-        if (stream.rate, stream.channels, stream.format and stream.format.name) != (EAR_RATE, 2, "s16"):
+        codec = stream.codec_context
+        if (codec.sample_rate, codec.channels, codec.format and codec.format.name) != (EAR_RATE, 2, "s16"):
             raise ValueError(f"{place}: its sound is not 16-bit stereo at {EAR_RATE} Hz")
         return as_float(np.concatenate([frame.to_ndarray()[0] for frame in container.decode(stream)])).reshape(-1, 2)
