@@ -70,10 +70,12 @@ def test_the_papers_page_names_code_and_tests_that_exist():
     assert not {name for name in named if name.startswith("test_")} - set(tests)
     for name in (name for name in named if "/" in name):
         path, _, symbol = name.removeprefix("src/bothways/").partition(": ")
-        assert (file := ROOT / "src/bothways" / path).exists(), name
+        file = ROOT / "src/bothways" / path
+        assert file.exists(), name
         node = symbol and ast.parse(file.read_text())
         for part in filter(None, symbol.split(".")):
-            assert (node := dict(defined(node)).get(part)), name
+            node = dict(defined(node)).get(part)
+            assert node, name
 
 
 @pytest.mark.parametrize("block", blocks("sh"))

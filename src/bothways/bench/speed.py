@@ -1,51 +1,59 @@
 """`bothways bench speed`: what a user waits for, beside the plain decoding loop in the same run."""
 
+import logging
 import random
 import time
-from concurrent.futures import ProcessPoolExecutor
-from multiprocessing import get_context
-from typing import TYPE_CHECKING
+from collections.abc import Sequence
+from pathlib import Path
+from tempfile import TemporaryDirectory
 
 from bothways.bench import Figures
+from bothways.bench.speed_commands import Commands, in_a_new_process, requests, spoken
 from bothways.clock import FRAMES_PER_BLOCK, Audio
-
-if TYPE_CHECKING:
-    from bothways.model import Model
 
 PLAIN_BLOCKS = 40
 PLAIN_CONTEXT = 256
 TOOL_REQUEST = "Please inspect the green boiler."
+USUAL = ("calls", "help", "start", "reply")
+ROWS = (
+    *USUAL,
+    *("tools", "callers", "audio", "files"),
+    *("compile", "first_run", "install"),
+    *("synth", "train", "teach", "bench"),
+)
 
 
-def measure(name: str, minutes: float, everything: bool = False) -> Figures:
-    """With `everything`, also the commands that take from minutes to an hour."""
-    from bothways.bench.speed_commands import command_figures
+def measure(figures: Figures, name: str, rows: Sequence[str], minutes: float, size: float) -> None:
+    """Adds each row to `figures` as it ends, so that a run which is stopped keeps those."""
+    if unknown := [row for row in rows if row not in ROWS]:
+        raise ValueError(f"no row is called {unknown[0]!r}: there are {', '.join(ROWS)}")
+    # Whatever has to be downloaded and compiled is, before any clock runs.
+    in_a_new_process(_open, name)
+    with TemporaryDirectory() as scratch:
+        commands = Commands(name, Path(scratch), size)
+        for row in dict.fromkeys(rows):
+            logging.getLogger("bothways").info("Timing %s", row)
+            if row == "calls":
+                figures |= _beside_the_plain_loop(name, minutes)
+            else:
+                figures["commands"] = figures.get("commands", {}) | {row: getattr(commands, row)()}
+
+
+def _open(name: str) -> None:
     from bothways.model import load
 
-    plain, (for_tools, *requests) = _plain_loop_ms(load(name)), _requests()
-    with ProcessPoolExecutor(1, get_context("spawn")) as fresh:
-        figures: Figures = fresh.submit(_calls, name, requests, for_tools, minutes).result()
+    load(name)
+
+
+def _beside_the_plain_loop(name: str, minutes: float) -> Figures:
+    plain = in_a_new_process(_plain_loop_ms, name)
+    figures = in_a_new_process(_calls, name, requests(), spoken(TOOL_REQUEST), minutes)
     stages = figures["ms_per_block"]
     others = sum(ms for stage, ms in stages.items() if not stage.startswith("backbone"))
-    figures["plain_backbone_ms_per_block"] = plain
-    figures["speedup"] = (others + plain) / sum(stages.values())
-    return figures | {"commands": command_figures(name, requests, everything)}
-
-
-def _requests() -> list[Audio]:
-    from bothways import compiled
-    from bothways.data.commands import side_request
-    from bothways.data.written import written_script
-    from bothways.voices.piper import load_voice
-
-    voice, rng = load_voice("en_US-john-medium", compiled.session_options()), random.Random("speed")
-    kinds = ("smalltalk", "", "facts", "", "long") * 8
-    texts = [(written_script(kind, rng).exchanges[0] if kind else side_request(rng, True)).user for kind in kinds]
-    return [voice.speak(text)[0] for text in (TOOL_REQUEST, *texts)]
+    return figures | {"plain_backbone_ms_per_block": plain, "speedup": (others + plain) / sum(stages.values())}
 
 
 def _calls(name: str, requests: list[Audio], for_tools: Audio, minutes: float) -> Figures:
-    """In a new process, so that the start and the memory are those of an application."""
     began = time.perf_counter()
     from bothways.bench import speed_calls
     from bothways.model import load
@@ -60,7 +68,7 @@ def _calls(name: str, requests: list[Audio], for_tools: Audio, minutes: float) -
     }
 
 
-def _plain_loop_ms(model: "Model") -> float:
+def _plain_loop_ms(name: str) -> float:
     """Eager float32 `transformers` on a dialogue in the paper's order: a user segment a call, then a token a call."""
     import torch
     from transformers import AutoModelForCausalLM
@@ -70,7 +78,9 @@ def _plain_loop_ms(model: "Model") -> float:
     from bothways.data.timing import timed
     from bothways.layouts import interleaved
     from bothways.layouts.sla import PAPER, Layout
+    from bothways.model import load
 
+    model = load(name)
     layout, rng = Layout(model.layout.vocabulary, PAPER), random.Random("plain")
     blocks = [block for _ in range(10) for block in layout.blocks(timed(layout, command_script(rng), rng))]
     plain = bases.pretrained(AutoModelForCausalLM, bases.transformer(model.card.backbone).folder(), dtype=torch.float32)

@@ -103,23 +103,32 @@ def speed(
     ] = None,
     calls: Annotated[int | None, Option(min=1, max=4096, help="With --shape, the most calls to try.")] = None,
     everything: Annotated[
-        bool, Option("--all", help="Also an hour of audio, 500 files, synth, train and teach. About an hour.")
+        bool, Option("--all", help="Also install, an hour of audio, 500 files, synth, train and teach. About an hour.")
     ] = False,
+    only: Annotated[
+        list[str] | None,
+        Option(metavar="NAME", help="A row to time, such as calls, audio, files or install. May be repeated."),
+    ] = None,
+    size: Annotated[float, Option(min=0.001, max=10, help="This share of the long rows' usual work.")] = 1,
     file: JsonFile = None,
 ) -> None:
-    """Start-up, memory, and compute in a busy conversation."""
-    from bothways.bench import check_outputs, report
+    """Compute in a busy conversation, and the time and memory of each command."""
+    from bothways.bench import Figures, check_outputs, report
 
     check_outputs([file])
     if shape:
-        if model != "default" or everything:
-            raise ValueError("--shape makes its own weights, so it takes neither --model nor --all")
+        if model != "default" or everything or only or size != 1:
+            raise ValueError("--shape makes its own weights, so it takes no --model, --all, --only or --size")
         from bothways.bench import shapes
 
-        report(shapes.measure(shape, 60 * (minutes or 0.1), calls), file)
-    elif calls:
+        return report(shapes.measure(shape, 60 * (minutes or 0.1), calls), file)
+    if calls:
         raise ValueError("--calls needs --shape")
-    else:
-        from bothways.bench.speed import measure
+    from bothways.bench.speed import ROWS, USUAL, measure
 
-        report(measure(model, max(0.1, minutes or 2), everything), file)
+    figures: Figures = {}
+    try:
+        measure(figures, model, only or (ROWS if everything else USUAL), max(0.1, minutes or 2), size)
+    finally:
+        if figures:
+            report(figures, file)
