@@ -38,7 +38,6 @@ CANNOT = {
     "I can't place orders, sorry.": "order",
     "I can't look that up for your car, sorry.": "gas_type mpg last_maintenance",
 }
-NO_ORDERS = "That sounds good, but I can't take orders, sorry."
 ABOUT_ITSELF = re.compile(r"\b(I|I'\w+|my|me|we|we'\w+|our|too|user\w*)\b|[^\w .,'!?-]", re.IGNORECASE)
 """A reply that matches may claim a life, or hold markup."""
 
@@ -101,14 +100,10 @@ class Borrowed:
     @cached_property
     def impossible(self) -> list[Exchange]:
         replies = {topic: reply for reply, topics in CANNOT.items() for topic in topics.split()}
-        found = [
+        return [
             Exchange(row["text"], reply)
             for index, row in enumerate(records(self._corpus, "clinc150", "train"))
             if (reply := replies.get(row["intent"]) or (index % 8 == 0 and replies.get(row["domain"])))
-        ]
-        orders = [row["turns"][0]["text"] for row in records(self._corpus, "taskmaster4-coffee")]
-        return found + [
-            Exchange(text, NO_ORDERS) for text in orders[:1200] if not re.search(r"(?i)what|menu|you have", text)
         ]
 
     @cached_property

@@ -47,7 +47,8 @@ class SimulatedEar:
         senses: list[Senses] = ["all", "voicing", "words"]
         self.cues = Cues(rng.choices(senses, [90, 6, 4])[0])
         self._rng, self._confusions = rng, confusions
-        self._error_rate = rng.choice([0, 0, 0, 0.02, 0.04, 0.1])
+        # The words of an application's own tools are often rare, and so misheard more.
+        self._error_rate = rng.choice([0, 0, 0, 0.02, 0.04, 0.1, *[0.2] * bool(dialogue.tools)])
         self._block = -1
         self._voiced: dict[int, Speech] = {}
         self._endings: set[int] = set()

@@ -2,10 +2,10 @@
 
 import random
 
-from bothways.data.borrowed import NO_ORDERS
 from bothways.data.script import Exchange
 from bothways.data.templates import expand
 
+NO_ORDERS = "That sounds good, but I can't take orders, sorry."
 UNKNOWN_NAMES = (
     ("who (is|was) {}", "I'm not sure who {} is."),
     ("(what is|what's a|what are) {}", "I'm not sure what {} is."),

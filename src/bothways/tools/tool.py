@@ -23,6 +23,7 @@ MAX_FILE_BYTES = 4_000_000
 MAX_DESCRIPTION_CHARS = 60
 MAX_ENUM_VALUES = 6
 MAX_ENUM_CHARS = 24
+MAX_SIGNATURE_CHARS = 270
 
 _NAME = re.compile(r"[A-Za-z0-9_.-]{1,64}")
 _TYPE_MARKS = {"integer": "int", "number": "number", "boolean": "bool", "array": "list", "object": "object"}
@@ -41,11 +42,18 @@ class Tool:
 
     @property
     def signature(self) -> str:
-        """One short line for a prompt: `get_weather(city, unit?: celsius|fahrenheit) Current weather for a city`."""
+        """One short line for a prompt: `get_weather(city, unit?: celsius|fahrenheit) Current weather for a city`.
+
+        A long one lists fewer values, so that it keeps its description.
+        """
+        lines = map(self._signature, range(MAX_ENUM_VALUES, 0, -1))
+        return next((line for line in lines if len(line) <= MAX_SIGNATURE_CHARS), None) or self._signature(1)
+
+    def _signature(self, values: int) -> str:
         required = self.parameters.get("required", [])
         arguments = []
         for name, schema in self.parameters.get("properties", {}).items():
-            kind = _kind(schema, self.parameters)
+            kind = _kind(schema, self.parameters, values)
             arguments.append(name + ("" if name in required else "?") + (f": {kind}" if kind else ""))
         sentence = re.split(r"(?<=[a-z]{2})\.\s|\n\n", self.description.strip())[0]
         summary = textwrap.shorten(sentence, MAX_DESCRIPTION_CHARS, placeholder="").rstrip(".,")
@@ -146,7 +154,7 @@ def _check(name: str, parameters: Any) -> None:
         raise ValueError(_one_line(f"tool {name[:64]!r}: {error}")[:300]) from None
 
 
-def _kind(schema: Any, root: Schema) -> str:
+def _kind(schema: Any, root: Schema, most: int) -> str:
     """An argument's values or type, in brief; nothing for free text."""
     schema = resolve(schema, root)
     marks = []
@@ -157,7 +165,7 @@ def _kind(schema: Any, root: Schema) -> str:
         else:
             types = option.get("type", [])
             marks += [mark for name, mark in _TYPE_MARKS.items() if name in types]
-    return "|".join(marks if len(marks) <= MAX_ENUM_VALUES else [*marks[:MAX_ENUM_VALUES], "..."])
+    return "|".join(marks if len(marks) <= most else [*marks[:most], "..."])
 
 
 def _one_line(text: str) -> str:

@@ -41,11 +41,10 @@ from bothways.voices.piper import load_voice
 from bothways.weights import load_adapter, write_atomically
 
 SPEECH = {
-    "mini-librispeech": 0.3,
-    "speechocean762": 0.16,
+    "mini-librispeech": 0.32,
+    "speechocean762": 0.18,
     "kathleen": 0.06,
     "an4": 0.05,
-    "asterisk-prompts": 0.04,
     "picovoice-wake-words": 0.02,
     "fsdd": 0.02,
 }
@@ -115,7 +114,7 @@ class Recipe:
     def _utterances(self) -> Iterator[Audio]:
         """Recordings of whole sentences and, since few of those ask for anything, requests in the model's own voice."""
         rng, voice, mixture = random.Random(0), load_voice(self.card.voice, compiled.session_options()), Mixture(None)
-        shares, sets = zip(*self.speech[:5], strict=True)
+        shares, sets = zip(*self.speech[:4], strict=True)
         while True:
             if rng.random() < 0.3:
                 sound = voice.speak(" ".join(mixture.script(rng).exchanges[0].user.split()[-10:]))[0]
