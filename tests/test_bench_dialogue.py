@@ -24,10 +24,10 @@ from bothways.bench.own import read_cases
 from bothways.bench.player import audible, backlog
 from bothways.bench.scene import BEHIND, Scene
 from bothways.bench.scoring import Seen, same, verdict
-from bothways.bench.speakers import Utterance, samples
 from bothways.bench.table import table
 from bothways.bench.trial import run_case
 from bothways.clock import BLOCK_S, VOICE_BLOCK
+from bothways.corpus.voices import Utterance, samples
 from bothways.data.mixture import Mixture
 from bothways.dialogue import Word
 

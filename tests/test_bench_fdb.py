@@ -18,6 +18,7 @@ from bothways.audio import write_wav
 from bothways.bench import fdb, fdb_folder
 from bothways.bench import fdb_rules as rules
 from bothways.cli import app, bench_quality
+from bothways.corpus import activity
 from bothways.dialogue import Word
 
 
@@ -85,7 +86,7 @@ spans = st.sets(st.integers(0, 200), max_size=12).map(sorted).map(lambda t: list
 @given(spans, spans)
 def test_a_stop_lies_within_the_users_speech_and_a_wait_follows_it(user, assistant):
     user, assistant = ([(start / 10, end / 10) for start, end in side] for side in (user, assistant))
-    found, joined = rules.intervals(user, assistant), rules.joined(user, 0.6)
+    found, joined = rules.intervals(user, assistant), activity.joined(user, 0.6)
     assert all(any(a <= start < end <= b for a, b in joined) for start, end in found["latency_stop_list"])
     for start, end in found["latency_resp_list"]:
         assert start == max(b for _, b in joined if b < end) and end in [a for a, _ in assistant]
@@ -166,7 +167,7 @@ def test_an_output_that_was_replaced_is_no_longer_ours(tmp_path):
     ("files", "message"),
     [
         ({}, "has none of"),
-        ({"turn_taking": []}, r"turn_taking\.json: the file"),
+        ({"turn_taking": []}, r"turn_taking\.json: List should have"),
         ({"interrupt": [{"timestamps": [1, 2]}]}, r"interrupt\.json: 0\.timestamp"),
         ({"metadata": {"timestamps": [1, 2]}}, r"clean_input\.wav"),
     ],

@@ -16,10 +16,11 @@ from bothways.bench.agents import Setup, record
 from bothways.bench.cascade import Cascade
 from bothways.bench.cases import Case, Saying
 from bothways.bench.remote import Remote, socket_url
-from bothways.bench.speakers import VOICES, Speaker, samples
+from bothways.bench.speakers import VOICES, Speaker
 from bothways.bench.timer import sweep
 from bothways.bench.trial import run_case
 from bothways.corpus import voices
+from bothways.corpus.voices import samples
 
 JOHN = Speaker(VOICES[0])
 QUESTION = Case("normal", 0, Setup(), JOHN, Saying("What is the capital of France?"))

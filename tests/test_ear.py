@@ -6,7 +6,7 @@ from conftest import quiet
 from transformers import WhisperFeatureExtractor
 
 from bothways.audio import Resampler
-from bothways.bench.judge import word_errors
+from bothways.bench.word_errors import word_errors
 from bothways.clock import EAR_BLOCK
 from bothways.ears.cues import Cues
 from bothways.ears.ending import finality

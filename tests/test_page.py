@@ -14,6 +14,7 @@ from scripted_call import ScriptedModel, pitch, tone
 from test_server import eventually, serving, started
 
 from bothways.audio import Resampler, write_wav
+from bothways.corpus.records import events_in
 from bothways.ears.mel import log_mel
 from bothways.show import files as scenes
 from bothways.tools.home import Home
@@ -104,7 +105,7 @@ def test_a_call_shows_its_gap_and_is_saved_so_that_show_opens_it(chromium, tmp_p
         rate, stereo = file.getframerate(), np.frombuffer(file.readframes(file.getnframes()), "<i2").reshape(-1, 2)
     assert [round(pitch(channel, rate), -1) for channel in stereo.T] == [440, 1000]
     assistant, user = (np.flatnonzero(np.abs(channel) > 3000) / rate for channel in stereo.T)
-    events, scene = scenes.events_in(saved), scenes.read(saved)
+    events, scene = events_in(saved), scenes.read(saved)
     assert user[0] < of_type(events, "heard")[0]["t"] <= assistant[0]
     assert abs(of_type(events, "gap")[0]["seconds"] - float(gap.removesuffix(" s"))) < 0.006
     assert scene.assistant.any() and scene.user.any()

@@ -127,14 +127,14 @@ def test_bad_input_is_named(tmp_path, content, message):
 
 def test_only_its_own_pictures_are_overwritten(call):
     svg, path = picture.draw(files.read(call)), call.with_suffix(".svg")
-    files.save(picture.draw(of_events([])), path)
-    files.save(svg, path)
+    picture.save(picture.draw(of_events([])), path)
+    picture.save(svg, path)
     assert path.read_text("utf-8") == svg
     path.write_text("<svg>mine</svg>")
     for other in (path, call):
         before = other.read_bytes()
         with pytest.raises(ValueError, match="not an earlier picture"):
-            files.save(svg, other)
+            picture.save(svg, other)
         assert other.read_bytes() == before
 
 

@@ -7,6 +7,7 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_valida
 
 from bothways.bases import ModelError
 from bothways.layouts.form import Form
+from bothways.parsing import first_problem
 from bothways.weights import write_atomically
 
 DEFAULT_MODEL = Path(__file__).parent / "default"
@@ -61,6 +62,7 @@ class LinearCard(BaseModel):
     voice: VoiceName = Card().voice
     context: int = Field(default=1024, ge=64)
     """Positions. Before they run out, the oldest blocks are dropped."""
+    silence_penalty: dict[Eagerness, float] = Field(default={"low": -2, "medium": 0, "high": 2}, min_length=3)
 
     def write(self, folder: Path) -> None:
         write_atomically(folder / "model.json", self.model_dump_json(indent=1).encode() + b"\n")
@@ -76,7 +78,6 @@ class BaylingCard(LinearCard):
     text: int = Field(default=5, ge=1, le=50)
     temperature: float = Field(default=0.8, ge=0)
     top_p: float = Field(default=0.8, gt=0, le=1)
-    silence_penalty: dict[Eagerness, float] = Field(default={"low": -2, "medium": 0, "high": 2}, min_length=3)
 
     @model_validator(mode="after")
     def _holds_blocks(self) -> Self:
@@ -89,7 +90,6 @@ class SlaCard(LinearCard):
     layout: Literal["sla"] = "sla"
     context: int = Field(default=2048, ge=1024)
     form: Form = Form()
-    silence_penalty: dict[Eagerness, float] = Field(default={"low": -2, "medium": 0, "high": 2}, min_length=3)
 
 
 class _Kind(BaseModel):
@@ -110,8 +110,7 @@ def _parse(kind: type[Settings], folder: Path) -> Settings:
     try:
         return kind.model_validate_json((folder / "model.json").read_text(encoding="utf-8-sig"))
     except ValidationError as error:
-        first = error.errors()[0]
-        raise ModelError(f"{folder / 'model.json'}: {'.'.join(map(str, first['loc']))}: {first['msg']}") from None
+        raise ModelError(f"{folder / 'model.json'}: {first_problem(error)}") from None
 
 
 def _require(folder: Path, *names: str) -> None:

@@ -50,8 +50,7 @@ class Model:
         pronunciations: Pronunciations | None = None,
     ) -> None:
         self.card = card = Card.read(folder)
-        self.tools = load_tools(folder / TOOLS) if (folder / TOOLS).exists() else None
-        """Those that it was taught, if any."""
+        self.tools = _taught(folder)
         options = compiled.session_options(threads)
         loaded = [load_voice(voice, options) for voice in voices or [card.voice]]
         self.voices = {voice.name: voice for voice in loaded}
@@ -167,8 +166,11 @@ def load(
         return LinearModel((runner, *small_parts(folder, card, options)), card.context, loaded, listed)
     from bothways.engine.sla import load_parts
 
-    tools = load_tools(folder / TOOLS) if (folder / TOOLS).exists() else None
-    return LinearModel((runner, *load_parts(folder, card)), card.context, loaded, listed, tools)
+    return LinearModel((runner, *load_parts(folder, card)), card.context, loaded, listed, _taught(folder))
+
+
+def _taught(folder: Path) -> list[Tool] | None:
+    return load_tools(folder / TOOLS) if (folder / TOOLS).exists() else None
 
 
 def open_runner(checkpoint: Path, options: "SessionOptions", device: str | None, calls: int, limit: int) -> Runner:

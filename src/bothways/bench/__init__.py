@@ -2,11 +2,30 @@
 
 import json
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
+from concurrent.futures import ProcessPoolExecutor
+from multiprocessing import get_context
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 Figures = dict[str, Any]
+T = TypeVar("T")
+
+
+def evenly(cases: Sequence[T], most: int | None) -> list[T]:
+    count = min(len(cases), most or len(cases))
+    return [cases[index * len(cases) // count] for index in range(count)]
+
+
+def in_a_new_process(measure: Callable[..., T], *arguments: object) -> T:
+    """So that the start and the memory are those of an application."""
+    with ProcessPoolExecutor(1, get_context("spawn")) as fresh:
+        return fresh.submit(measure, *arguments).result()
+
+
+def check_names(kind: str, names: Iterable[str] | None, known: Collection[str]) -> None:
+    if unknown := [name for name in names or () if name not in known]:
+        raise ValueError(f"no {kind} is called {unknown[0]!r}: there are {', '.join(known)}")
 
 
 def check_outputs(files: Sequence[Path | None], inputs: Sequence[Path | None] = ()) -> None:

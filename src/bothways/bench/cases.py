@@ -10,7 +10,7 @@ from itertools import chain, zip_longest
 from pathlib import Path
 from typing import Any, Literal
 
-from bothways.bench import recorded
+from bothways.bench import check_names, recorded
 from bothways.bench.agents import Setup, Turn
 from bothways.bench.figures import ToolCall
 from bothways.bench.speakers import Speaker, Split, speaker
@@ -229,8 +229,7 @@ def make_cases(
 ) -> list[Case]:
     """The first of each scenario, then the second, and so on up to `count`. Other `tools` leave out the calls."""
     known = [name for name in SCENARIOS if tools is None or name not in CALLS] + [OWN] * bool(own)
-    if unknown := [name for name in only or () if name not in known]:
-        raise ValueError(f"no scenario here is called {unknown[0]!r}: there are {', '.join(known)}")
+    check_names("scenario here", only, known)
     chosen = [name for name in known if name in (only or known)]
     groups = [list(own)] * (OWN in chosen)
     for name in filter(SCENARIOS.__contains__, chosen):

@@ -20,10 +20,11 @@ from bothways.bench import fdb_rules as rules
 from bothways.bench.agents import Agent, Setup, record
 from bothways.bench.fdb_folder import RESULTS, Outputs, Sample, digest, load, words
 from bothways.bench.figures import mean
-from bothways.bench.judge import Listener
 from bothways.bench.player import Span
 from bothways.bench.rater import Rater, Rubric
 from bothways.clock import EAR_RATE, VOICE_RATE, Audio
+from bothways.corpus.activity import joined
+from bothways.corpus.listener import Listener
 from bothways.dialogue import Word
 
 FORMAT = 1
@@ -161,7 +162,7 @@ class Scorer:
         """Whisper hears only the stretches of speech, since it invents words in silence and times them badly."""
         sound, chunks = read_audio(path, EAR_RATE)[round(since * EAR_RATE) :], []
         spans = speech(sound, min_speech_duration_ms=60, max_speech_duration_s=28) if len(sound) else []
-        for start, end in rules.joined(spans, 0.5, 29):
+        for start, end in joined(spans, 0.5, 29):
             for word in self.listener.words(sound[round(start * EAR_RATE) : round(end * EAR_RATE)]):
                 times = [round(since + start + t, 3) for t in (word.start, word.end)]
                 chunks.append({"text": word.text, "timestamp": times})

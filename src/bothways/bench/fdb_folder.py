@@ -14,6 +14,7 @@ from bothways.audio import read_stream
 from bothways.bench.player import Span
 from bothways.clock import EAR_RATE
 from bothways.dialogue import Word
+from bothways.parsing import first_problem
 from bothways.weights import write_atomically
 
 Task = Literal["pause", "turn_taking", "interruption", "backchannel", "overlap"]
@@ -83,8 +84,7 @@ def load(path: Path, kind: Any) -> Any:
     try:
         return TypeAdapter(kind).validate_json(path.read_bytes().removeprefix(b"\xef\xbb\xbf"))
     except ValidationError as error:
-        first = error.errors()[0]
-        raise ValueError(f"{path}: {'.'.join(map(str, first['loc'])) or 'the file'}: {first['msg']}") from None
+        raise ValueError(f"{path}: {first_problem(error)}") from None
 
 
 def words(path: Path) -> list[Word]:

@@ -7,6 +7,7 @@ from scipy.spatial.distance import jensenshannon
 
 from bothways.bench import Figures
 from bothways.bench.player import Span
+from bothways.corpus.activity import joined
 from bothways.dialogue import Word
 
 BIN_S = 0.2
@@ -43,14 +44,6 @@ def _distance(nods: Sequence[Span], seconds: float, human: Sequence[float]) -> f
         bins[int(start / BIN_S) : int(end / BIN_S) + 1] += 1
     stretched = np.interp(np.linspace(0, 1, len(bins)), np.linspace(0, 1, len(human)), human)
     return float(jensenshannon(bins, stretched))
-
-
-def joined(speech: Iterable[Span], gap_s: float, longest_s: float = np.inf) -> list[Span]:
-    found: list[Span] = []
-    for start, end in speech:
-        joins = found and round(start - found[-1][1], 6) <= gap_s and end - found[-1][0] <= longest_s
-        found.append((found.pop()[0] if joins else start, end))
-    return found
 
 
 def intervals(user: Sequence[Span], assistant: Sequence[Span]) -> dict[str, list[list[float]]]:

@@ -19,7 +19,9 @@ from bothways.bench.cases import OWN, Case, Saying
 from bothways.bench.player import AUDIBLE
 from bothways.bench.speakers import Speaker
 from bothways.clock import VOICE_RATE
+from bothways.corpus.records import lines
 from bothways.data.corpus import Clip
+from bothways.parsing import first_problem
 from bothways.tools.tool import Tool
 
 SHORTEST_S, LONGEST_S = 0.2, 60
@@ -51,18 +53,14 @@ def read_cases(file: Path, tools: Sequence[Tool] | None = None, seed: int = 0) -
     """Every line and recording is checked here, before anything is run."""
     cases: list[Case] = []
     names = {tool.name for tool in on_offer(tools)}
-    for place, line in enumerate(file.read_bytes().removeprefix(b"\xef\xbb\xbf").splitlines(), 1):
-        if not line.strip():
-            continue
+    for place, _, line in lines(file):
         try:
             row = _Row.model_validate_json(line)
             if unknown := [call.name for call in row.calls if call.name not in names]:
                 raise ValueError(f"no tool is called {unknown[0]!r}; give yours with --tools")
             request = Saying(clip=_clip(file.parent / row.audio, row.text))
         except ValidationError as error:
-            first = error.errors()[0]
-            where = "".join(f"{part}: " for part in first["loc"])
-            raise ValueError(f"{file}: line {place}: {where}{first['msg']}") from None
+            raise ValueError(f"{file}: line {place}: {first_problem(error)}") from None
         except ValueError as error:
             raise ValueError(f"{file}: line {place}: {error}") from None
         setup = Setup(seed, [(turn.role, turn.text) for turn in row.history])

@@ -12,12 +12,13 @@ from bothways.audio import read_audio
 from bothways.bench import Figures
 from bothways.bench.agents import Agent, Setup, record
 from bothways.bench.figures import mean, wilson
-from bothways.bench.judge import normal
 from bothways.bench.questions import Question
 from bothways.bench.rater import Rater, Rubric
-from bothways.bench.speakers import Split, samples, speaker
+from bothways.bench.speakers import Split, speaker
+from bothways.bench.word_errors import normal
 from bothways.clock import EAR_RATE, VOICE_RATE, Audio
 from bothways.corpus.listener import BATCH, Listener
+from bothways.corpus.voices import samples
 
 FORMAT = 1
 Verdict = Literal["right", "wrong", "declined"]

@@ -13,7 +13,9 @@ from pathlib import Path
 from typing import Any
 
 from bothways.audio import read_audio
+from bothways.bench import evenly
 from bothways.clock import VOICE_RATE
+from bothways.corpus.records import parsed
 
 FIELDS = {
     "text": ("question", "questions", "text"),
@@ -36,8 +38,7 @@ def read(path: Path, split: str = "test", cases: int | None = None) -> list[Ques
     if not rows:
         raise ValueError(f"{path} has no questions in the split {split!r}")
     questions = [_question(f"{path}, line {line}", row, path.parent) for line, row in rows]
-    count = min(len(questions), cases or len(questions))
-    chosen = [questions[index * len(questions) // count] for index in range(count)]
+    chosen = evenly(questions, cases)
     for question in chosen:
         if question.audio and len(read_audio(question.audio)) > LONGEST_AUDIO_S * VOICE_RATE:
             raise ValueError(f"{question.audio}: a question may last at most {LONGEST_AUDIO_S} s")
@@ -58,12 +59,7 @@ def _rows(path: Path) -> Iterator[tuple[int, dict[str, Any]]]:
 def _objects(path: Path, text: str) -> Iterator[tuple[int, dict[str, Any]]]:
     for number, line in enumerate(text.split("\n"), 1):
         if line.strip():
-            row = None
-            with suppress(ValueError):
-                row = json.loads(line)
-            if not isinstance(row, dict):
-                raise ValueError(f"{path}, line {number}: not a JSON object")
-            yield number, row
+            yield number, parsed(f"{path}, line {number}", line.encode())
 
 
 def _table(path: Path, text: str, delimiter: str) -> Iterator[tuple[int, dict[str, Any]]]:

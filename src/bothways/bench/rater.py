@@ -9,6 +9,8 @@ from urllib.parse import urlsplit
 
 import openai
 
+from bothways.parsing import object_in
+
 KEY_VARIABLE = "BOTHWAYS_JUDGE_KEY"
 """The only key that is sent, so that one meant for another service never reaches the judge's."""
 
@@ -53,11 +55,7 @@ class Rater:
 
 
 def parse(answer: str, rubric: Rubric) -> tuple[Any, str] | None:
-    """Thinking aloud and a code fence may surround the object. A verdict is never guessed from prose."""
-    answer = answer.rpartition("</think>")[2]
-    try:
-        found = json.loads(answer[answer.index("{") : answer.rindex("}") + 1])
-    except ValueError:
-        return None
+    """A verdict is never guessed from prose."""
+    found = object_in(answer) or {}
     verdict = next((verdict for verdict in rubric.verdicts if str(verdict) == str(found.get("verdict"))), None)
     return None if verdict is None else (verdict, str(found.get("analysis", "")))

@@ -5,8 +5,8 @@ from pathlib import Path
 import numpy as np
 
 from bothways.audio import read_audio
-from bothways.bench.speakers import Utterance, samples
 from bothways.clock import TICK_S, VOICE_RATE
+from bothways.corpus.voices import Utterance, samples
 from bothways.data.acoustics import tick_levels_db, voiced_ticks
 from bothways.data.corpus import Clip, clips
 from bothways.dialogue import Word

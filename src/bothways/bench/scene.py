@@ -7,8 +7,9 @@ from scipy.signal import butter, sosfilt
 
 from bothways.bench import recorded
 from bothways.bench.cases import OWN, Case, Saying
-from bothways.bench.speakers import VOICES, Speaker, Utterance, samples
+from bothways.bench.speakers import VOICES, Speaker
 from bothways.clock import VOICE_RATE, Audio
+from bothways.corpus.voices import Utterance, samples
 from bothways.data.acoustics import Acoustics
 from bothways.dialogue import Word
 

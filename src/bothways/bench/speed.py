@@ -7,8 +7,8 @@ from collections.abc import Sequence
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from bothways.bench import Figures
-from bothways.bench.speed_commands import Commands, in_a_new_process, requests, spoken
+from bothways.bench import Figures, check_names, in_a_new_process
+from bothways.bench.speed_commands import Commands, requests, spoken
 from bothways.clock import FRAMES_PER_BLOCK, Audio
 
 PLAIN_BLOCKS = 40
@@ -25,8 +25,7 @@ ROWS = (
 
 def measure(figures: Figures, name: str, rows: Sequence[str], minutes: float, size: float) -> None:
     """Adds each row to `figures` as it ends, so that a run which is stopped keeps those."""
-    if unknown := [row for row in rows if row not in ROWS]:
-        raise ValueError(f"no row is called {unknown[0]!r}: there are {', '.join(ROWS)}")
+    check_names("row", rows, ROWS)
     # Whatever has to be downloaded and compiled is, before any clock runs.
     in_a_new_process(_open, name)
     with TemporaryDirectory() as scratch:

@@ -7,28 +7,24 @@ import subprocess
 import sys
 import time
 from collections.abc import Callable, Iterator
-from concurrent.futures import ProcessPoolExecutor
 from contextlib import suppress
 from functools import cache, partial
 from importlib.metadata import distribution
 from itertools import cycle, islice
-from multiprocessing import get_context
 from pathlib import Path
 from tempfile import TemporaryDirectory, TemporaryFile
-from typing import TypeVar
 
 import numpy as np
 import psutil
 
 from bothways.audio import write_wav
 from bothways.bases import FOLDER_VARIABLE
-from bothways.bench import Figures
+from bothways.bench import Figures, in_a_new_process
 from bothways.clock import VOICE_RATE, Audio
 from bothways.compiled import CACHE_VARIABLE
 
 TURN_S, TAIL_S = 10, 3
 """A recording has a request every `TURN_S`, and `reply` adds `TAIL_S` of quiet."""
-Result = TypeVar("Result")
 _CITY = {"type": "object", "properties": {"city": {"type": "string"}}, "required": ["city"]}
 _TIDES = {"name": "get_tides", "description": "The times of the tides at a town", "parameters": _CITY}
 
@@ -165,12 +161,6 @@ def spoken(text: str) -> Audio:
     from bothways.corpus.voices import kept
 
     return kept("en_US-john-medium", text).sound
-
-
-def in_a_new_process(measure: Callable[..., Result], *arguments: object) -> Result:
-    """So that the start and the memory are those of an application."""
-    with ProcessPoolExecutor(1, get_context("spawn")) as fresh:
-        return fresh.submit(measure, *arguments).result()
 
 
 def timed(*command: object, **environment: str) -> Figures:

@@ -7,7 +7,7 @@ from bothways.bench.cases import Case
 from bothways.bench.figures import Scored
 from bothways.bench.scene import Scene
 from bothways.bench.scoring import Seen, verdict
-from bothways.bench.speakers import samples
+from bothways.corpus.voices import samples
 
 THRESHOLDS_S = (0.2, 0.3, 0.4, 0.5, 0.6, 0.8, 1.0, 1.2, 1.4, 1.6)
 

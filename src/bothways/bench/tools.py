@@ -1,6 +1,5 @@
 """`bothways bench tools`: spoken requests for tools that the model has never seen, given by their schemas alone."""
 
-import json
 import random
 import re
 import tomllib
@@ -15,17 +14,19 @@ import yaml
 from tqdm import tqdm
 
 from bothways.audio import read_audio
-from bothways.bench import Figures
+from bothways.bench import Figures, evenly
 from bothways.bench.agents import Agent
 from bothways.bench.attempt import Attempt, attempt
 from bothways.bench.cases import sentence
 from bothways.bench.figures import ToolCall, mean, wilson
-from bothways.bench.speakers import Split, samples, speaker
+from bothways.bench.recorded import ORDERS
+from bothways.bench.speakers import Split, speaker
+from bothways.corpus.records import records
+from bothways.corpus.voices import samples
 from bothways.data.templates import expand
 from bothways.tools.tool import Tool, parse_tools
 
 FORMAT = 1
-ORDERS = "picovoice-orders"
 KINDS = ("unseen",) * 4 + ("nothing_fits", "missing_argument")
 """The kinds of case, in turn."""
 _OPTIONAL = re.compile(r"\[([^\]]*\{(\w+)\}[^\]]*)\]")
@@ -127,10 +128,9 @@ def unseen(agent: Agent, count: int, split: Split, seed: int = 0) -> Figures:
 def orders(agent: Agent, corpus: Path, count: int | None, seed: int = 0) -> Figures:
     """Real coffee orders, which are right only if every slot is."""
     tools, folder = parse_tools([orders_tool(corpus)]), corpus / "speech" / ORDERS
-    rows = [json.loads(line) for line in (folder / "manifest.jsonl").read_bytes().splitlines() if line.strip()]
-    count = min(count or len(rows), len(rows))
+    rows = [row for _, row in records(folder / "manifest.jsonl")]
     cases = []
-    for row in tqdm([rows[index * len(rows) // count] for index in range(count)], ORDERS):
+    for row in tqdm(evenly(rows, count), ORDERS):
         sound = read_audio(folder / row["audio"])
         made = attempt(agent, tools, sound, (row["intent"], row["slots"]), seed)
         cases.append({"clip": Path(row["audio"]).name, **asdict(made)})

@@ -10,10 +10,12 @@ import numpy as np
 from tqdm import tqdm
 
 from bothways.audio import Resampler, read_audio
-from bothways.bench import Figures, judge
+from bothways.bench import Figures, check_names, evenly
 from bothways.bench.player import Player
 from bothways.bench.recorded import ORDERS, READ, WORDS, held_out, spoken_span
+from bothways.bench.word_errors import normal, word_errors
 from bothways.clock import BLOCK_S, EAR_RATE, VOICE_RATE, Audio
+from bothways.corpus.listener import Listener
 from bothways.data.corpus import Clip
 from bothways.data.mixture import Mixture
 from bothways.model import Model
@@ -27,8 +29,7 @@ class Checks:
         self._model, self._corpus, self._cases = model, corpus, cases
 
     def _sample(self, cases: Sequence[Case], most: int | None = None) -> list[Case]:
-        count = min(len(cases), most or len(cases), self._cases or len(cases))
-        return [cases[index * len(cases) // count] for index in range(count)]
+        return evenly(cases, min(filter(None, (most, self._cases)), default=None))
 
     def _clips(self, name: str) -> list[Clip]:
         return held_out(self._corpus, name)
@@ -64,13 +65,13 @@ class Checks:
     def ear(self) -> Figures:
         """Word errors in the `heard` events of whole calls."""
         right = [clip.text for clip in self._sample(self._clips(READ))]
-        return {"n": len(right), "word_errors": judge.word_errors(right, [case["heard"] for case in self._read_turns])}
+        return {"n": len(right), "word_errors": word_errors(right, [case["heard"] for case in self._read_turns])}
 
     def padded(self) -> Figures:
         """The ear's baseline: untouched Whisper on the same clips."""
         chosen = self._sample(self._clips(READ))
-        found = judge.transcribe(self._model.card.ear, [clip.load() for clip in chosen])
-        return {"n": len(chosen), "word_errors": judge.word_errors([clip.text for clip in chosen], found)}
+        found = Listener(self._model.card.ear).texts([clip.load() for clip in chosen], progress=True)
+        return {"n": len(chosen), "word_errors": word_errors([clip.text for clip in chosen], found)}
 
     def _over_a_story(self, clip: Clip, seed: int) -> Figures:
         player, (first, last) = self._player(seed), spoken_span(clip)
@@ -124,7 +125,7 @@ class Checks:
             player.wait(3.4, until_speaking=True)
             player.events += player.call.close()
             cases.append({"right": " ".join(right), "heard": player.text("heard"), "cut_ins": cut_ins})
-        errors = judge.word_errors([str(case["right"]) for case in cases], [str(case["heard"]) for case in cases])
+        errors = word_errors([str(case["right"]) for case in cases], [str(case["heard"]) for case in cases])
         return {"n": len(cases), "word_errors": errors, "cut_ins": sum(c["cut_ins"] for c in cases), "cases": cases}
 
     def noise(self) -> Figures:
@@ -155,11 +156,11 @@ class Checks:
                 if player.spans() and not player.is_speaking and player.text("said") not in said:
                     said.append(player.text("said"))
             sounds.append(Resampler(VOICE_RATE, EAR_RATE).push(np.concatenate(player.sounds)))
-        found = judge.transcribe("openai/whisper-small", sounds)
-        last = [judge.normal(a).split()[-1:] == judge.normal(b).split()[-1:] for a, b in zip(said, found, strict=True)]
+        found = Listener("openai/whisper-small").texts(sounds, progress=True)
+        last = [normal(a).split()[-1:] == normal(b).split()[-1:] for a, b in zip(said, found, strict=True)]
         return {
             "n": len(said),
-            "word_errors": judge.word_errors(said, found),
+            "word_errors": word_errors(said, found),
             "last_word_right": float(np.mean(last)),
             "cases": list(zip(said, found, strict=True)),
         }
@@ -169,8 +170,7 @@ CHECKS = ("turns", "ear", "padded", "interrupt", "long", "noise", "speech")
 
 
 def measure(model: Model, corpus: Path, names: Sequence[str] | None, cases: int | None) -> Figures:
-    if unknown := set(names or ()) - set(CHECKS):
-        raise ValueError(f"no check is called {unknown.pop()!r}: there are {', '.join(CHECKS)}")
+    check_names("check", names, CHECKS)
     checks = Checks(model, corpus, cases)
     chosen: dict[str, Callable[[], Figures]] = {name: getattr(checks, name) for name in names or CHECKS}
     return {name: check() for name, check in chosen.items()}

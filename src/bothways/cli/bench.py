@@ -21,6 +21,7 @@ from bothways.cli.options import (
     UrlKey,
     UrlModel,
     offered_tools,
+    open_remote,
 )
 
 app = typer.Typer(help="Measure the model.", no_args_is_help=True)
@@ -57,14 +58,13 @@ def dialogue(
     from bothways.bench.cases import make_cases
     from bothways.bench.dialogue import Systems, measure
     from bothways.bench.own import read_cases
-    from bothways.bench.remote import Remote
     from bothways.bench.table import table
 
     check_outputs([file, html], inputs=[own, tools])
     with offered_tools(tools) as found:
         # Only the calls are scored, so nothing is run.
         offered = found and [replace(tool, function=None) for tool in found]
-    remote = Remote(url, key, url_model, url_backend) if url else None
+    remote = open_remote(url, key, url_model, url_backend)
     chosen = make_cases(cases, only, seed, split, data, read_cases(own, offered, seed) if own else (), offered)
     figures, failures = measure(Systems(model, peers, remote, 1 if jobs > 1 else None, senses), chosen, jobs)
     figures = {"seed": seed, "split": split, "senses": senses} | figures
@@ -85,9 +85,10 @@ def voices(
     file: JsonFile = None,
 ) -> None:
     """Turn-taking, hearing and speech, on recordings of real people that training never reads."""
-    from bothways.bench import report
+    from bothways.bench import check_outputs, report
     from bothways.bench.voices import measure
 
+    check_outputs([file])
     report(measure(bothways.load(model), data, checks, cases), file)
 
 

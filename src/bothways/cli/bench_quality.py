@@ -7,7 +7,18 @@ import typer
 from typer import Argument, Option
 
 import bothways
-from bothways.cli.options import URL_BACKEND, URL_MODEL, JsonFile, ModelName, Seed, Url, UrlBackend, UrlKey, UrlModel
+from bothways.cli.options import (
+    URL_BACKEND,
+    URL_MODEL,
+    JsonFile,
+    ModelName,
+    Seed,
+    Url,
+    UrlBackend,
+    UrlKey,
+    UrlModel,
+    open_remote,
+)
 
 if TYPE_CHECKING:
     from bothways.bench.agents import Agent
@@ -57,11 +68,11 @@ def qa(
         raise ValueError("give either a FILE of questions or --data CORPUS")
     asked = questions.read(source, split, cases)
     check_outputs([file], [source, *(question.audio for question in asked)])
-    rater, agent = _rater(judge, judge_model), _remote(url, key, url_model, url_backend) or _ours(model)
+    rater, agent = _rater(judge, judge_model), open_remote(url, key, url_model, url_backend) or _ours(model)
 
     from bothways.bench import qa
-    from bothways.bench.judge import Listener
     from bothways.bench.untuned import Untuned
+    from bothways.corpus.listener import Listener
 
     backbone = Card.read(model_folder(model)).backbone if untuned else None
     baseline = Untuned(backbone, system=qa.BRIEFLY).answer if backbone else None
@@ -99,14 +110,14 @@ def fdb(
 ) -> None:
     """Run and score a Full-Duplex-Bench v1.0 or v1.5 folder. Run it again to resume."""
     from bothways.bench import check_outputs, fdb, fdb_folder, report
-    from bothways.bench.judge import Listener
+    from bothways.corpus.listener import Listener
 
     if score_only and url:
         raise ValueError("--score-only runs no system, so leave out --url")
     samples = fdb_folder.find(folder)
     check_outputs([file], [human, *(path for sample in samples for path in sample.folder.iterdir())])
     distributions = fdb.read_human(human, samples) if human else None
-    remote = _remote(url, key, url_model, url_backend)
+    remote = open_remote(url, key, url_model, url_backend)
     system = None if score_only else _identity(model, remote)
     scorer = fdb.Scorer(rater=_rater(judge, judge_model), listener=Listener(listener), human=distributions)
     if out:
@@ -124,12 +135,6 @@ def _rater(url: str | None, model: str | None) -> "Rater | None":
 
     (rater := Rater(url, model)).check()
     return rater
-
-
-def _remote(url: str | None, key: str | None, model: str, backend: str) -> "Remote | None":
-    from bothways.bench.remote import Remote
-
-    return Remote(url, key, model, backend) if url else None
 
 
 def _ours(model: str) -> "Agent":

@@ -30,7 +30,7 @@ def tools(
     file: JsonFile = None,
 ) -> None:
     """Spoken requests for tools that are known by their schemas alone."""
-    from bothways.bench import Figures, report
+    from bothways.bench import Figures, check_outputs, report
     from bothways.bench import tools as bench
     from bothways.bench.agents import Ours
 
@@ -38,8 +38,7 @@ def tools(
         raise ValueError("the coffee orders need --data CORPUS")
     if only == "orders" and split == "dev":
         raise ValueError("the coffee orders are for testing alone, so they have no dev split")
-    if file and not file.parent.is_dir():
-        raise ValueError(f"{file}: there is no folder {file.parent}")
+    check_outputs([file])
     corpus = data if write_tool or (split == "test" and only != "unseen") else None
     entry = bench.orders_tool(corpus) if corpus else None
     if write_tool:

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Option
 
 if TYPE_CHECKING:
+    from bothways.bench.remote import Remote
     from bothways.tools.backend import Backend
     from bothways.tools.tool import Tool
 
@@ -72,3 +73,9 @@ def open_backend(url: str | None, model: str | None, everything: bool = False) -
     if url is None and (model or everything):
         raise ValueError(f"--backend-{'model' if model else 'all'} needs --backend URL")
     return None if url is None else Backend(url, model, everything=everything)
+
+
+def open_remote(url: str | None, key: str | None, model: str, backend: str) -> "Remote | None":
+    from bothways.bench.remote import Remote
+
+    return Remote(url, key, model, backend) if url else None

@@ -32,7 +32,7 @@ def show(
     if out.suffix.lower() != ".svg":
         raise ValueError(f"{out}: the picture is SVG, so --out must end in .svg")
     scene = files.read(file, index)
-    files.save(picture.draw(scene, row), out)
+    picture.save(picture.draw(scene, row), out)
     if tokens:
         typer.echo("\n".join(table(scene, layout_of(model))))
     typer.echo(f"The picture is in {out}")

@@ -42,7 +42,7 @@ def spans(sound: Audio, other: Audio | None = None) -> list[Span]:
 def joined(parts: Iterable[Span], gap_s: float, longest_s: float = np.inf) -> list[Span]:
     whole: list[Span] = []
     for start, end in parts:
-        if whole and start - whole[-1][1] < gap_s and end - whole[-1][0] <= longest_s:
+        if whole and round(start - whole[-1][1], 6) <= gap_s and end - whole[-1][0] <= longest_s:
             start = whole.pop()[0]
         whole.append((start, end))
     return whole

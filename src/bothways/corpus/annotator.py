@@ -9,6 +9,7 @@ from filelock import FileLock
 from bothways import compiled
 from bothways.corpus.chats import Turn, marked
 from bothways.data.script import Exchange, Script
+from bothways.parsing import object_in
 from bothways.tools.backend import Backend, BackendError
 from bothways.weights import write_atomically
 
@@ -65,11 +66,10 @@ class Annotator:
 
 
 def _marks(answer: str, count: int) -> list[tuple[str, str]]:
-    answer = answer.rpartition("</think>")[2]
     try:
-        calls = json.loads(answer[answer.index("{") : answer.rindex("}") + 1])["calls"]
+        calls = (object_in(answer) or {})["calls"]
         marks = [(call["plan"].strip(), call["trigger"].strip()) for call in calls]
-    except (ValueError, KeyError, TypeError, AttributeError, RecursionError):
+    except (KeyError, TypeError, AttributeError):
         raise ValueError("the answer is not the JSON that was asked for") from None
     if len(marks) != count:
         raise ValueError(f"the answer has {len(marks)} calls, not {count}")

@@ -5,16 +5,28 @@ import json
 from collections.abc import Iterator
 from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
-from pydantic import TypeAdapter, ValidationError
+from pydantic import BaseModel, ConfigDict, Field, TypeAdapter, ValidationError
 
 from bothways.dialogue import FORMAT, Dialogue
 from bothways.layouts.sla import LABELS
+from bothways.parsing import first_problem
 
 LONGEST_S = 12 * 3600
 LABEL_NAMES = [label.name.lower() for label in LABELS]
 adapter = cache(TypeAdapter)
+Time = Annotated[float, Field(ge=0, le=LONGEST_S)]
+
+
+class _Event(BaseModel):
+    model_config = ConfigDict(extra="allow")
+
+    t: Time
+    type: str
+    start: Time | None = None
+    end: Time | None = None
+    arguments: dict[str, Any] | None = None
 
 
 def lines(path: Path, offset: int = 0, first: int = 1) -> Iterator[tuple[int, int, bytes]]:
@@ -49,8 +61,7 @@ def checked(kind: type, place: str, record: Any) -> Any:
     try:
         return adapter(kind).validate_python(record)
     except ValidationError as error:
-        first = error.errors()[0]
-        raise ValueError(f"{place}: {'.'.join(map(str, first['loc']))}: {first['msg']}") from None
+        raise ValueError(f"{place}: {first_problem(error)}") from None
 
 
 def dialogue_of(place: str, record: dict[str, Any]) -> Dialogue:
@@ -67,6 +78,10 @@ def dialogue_of(place: str, record: dict[str, Any]) -> Dialogue:
     if not all(0 <= t <= LONGEST_S for t in times):
         raise ValueError(f"{place}: times must be between 0 and {LONGEST_S} s")
     return dialogue
+
+
+def events_in(path: Path) -> list[dict[str, Any]]:
+    return [checked(_Event, *record).model_dump(exclude_none=True, exclude_unset=True) for record in records(path)]
 
 
 def beside(path: Path, suffix: str) -> Path | None:

@@ -9,10 +9,9 @@ from typing import Annotated
 from pydantic import BaseModel, Field
 
 from bothways.corpus.chats import built_in
-from bothways.corpus.records import beside, checked, parsed
+from bothways.corpus.records import beside, checked, events_in, parsed
 from bothways.corpus.sample import ASSISTANT, USER
 from bothways.dialogue import Dialogue, Note, Word
-from bothways.show.files import events_in
 from bothways.show.scene import of_events
 from bothways.tools.tool import Tool
 

@@ -12,6 +12,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import av
+import av.filter
 import numpy as np
 import soxr
 from filelock import FileLock

@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 from pydantic import BaseModel, ValidationError
 
 from bothways.bases import Base, ModelError
+from bothways.parsing import first_problem
 
 BAYLING = "BayLing-Models/BayLing-Duplex"
 HUB_NAMES = (BAYLING, "zai-org/glm-4-voice-9b", "THUDM/glm-4-voice-9b")
@@ -95,5 +96,4 @@ def parse(settings: type[Settings], content: object, source: Path) -> Settings:
     try:
         return settings.model_validate(content)
     except ValidationError as error:
-        first = error.errors()[0]
-        raise ModelError(f"{source}: {'.'.join(map(str, first['loc']))}: {first['msg']}") from None
+        raise ModelError(f"{source}: {first_problem(error)}") from None

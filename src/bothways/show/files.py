@@ -1,31 +1,16 @@
-"""Scenes from what `reply` and `synth` write, and pictures to disk."""
+"""Scenes from what `reply` and `synth` write."""
 
 import wave
 from itertools import islice
 from pathlib import Path
-from typing import Annotated, Any
 
 import numpy as np
-from pydantic import BaseModel, ConfigDict, Field
 
 from bothways.audio import as_float
 from bothways.clock import EAR_RATE, TICK_S
-from bothways.corpus.records import LONGEST_S, beside, checked, dialogue_of, records
+from bothways.corpus.records import beside, dialogue_of, events_in, records
 from bothways.corpus.shards import SUFFIX, Corpus, shards_in
-from bothways.show.picture import SIGNATURE
 from bothways.show.scene import Scene, levels, of_events, of_sample
-
-Time = Annotated[float, Field(ge=0, le=LONGEST_S)]
-
-
-class _Event(BaseModel):
-    model_config = ConfigDict(extra="allow")
-
-    t: Time
-    type: str
-    start: Time | None = None
-    end: Time | None = None
-    arguments: dict[str, Any] | None = None
 
 
 def read(path: Path, index: int | None = None) -> Scene:
@@ -50,19 +35,6 @@ def read(path: Path, index: int | None = None) -> Scene:
     if sound and sound.is_file():
         scene.assistant, scene.user = _levels(sound)
     return scene
-
-
-def events_in(path: Path) -> list[dict[str, Any]]:
-    return [checked(_Event, *record).model_dump(exclude_none=True, exclude_unset=True) for record in records(path)]
-
-
-def save(picture: str, path: Path) -> None:
-    if path.exists():
-        with path.open("rb") as file:
-            if file.read(len(SIGNATURE)) != SIGNATURE.encode():
-                raise ValueError(f"{path} exists and is not an earlier picture; choose another --out")
-    path.parent.mkdir(parents=True, exist_ok=True)
-    path.write_text(picture, encoding="utf-8")
 
 
 def _of_corpus(path: Path, corpus: Corpus, index: int) -> Scene:

@@ -5,6 +5,7 @@ import unicodedata
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from html import escape
+from pathlib import Path
 
 import numpy as np
 
@@ -232,3 +233,12 @@ def _width(text: str) -> float:
         * _columns(letter)
         for letter in text
     )
+
+
+def save(picture: str, path: Path) -> None:
+    if path.exists():
+        with path.open("rb") as file:
+            if file.read(len(SIGNATURE)) != SIGNATURE.encode():
+                raise ValueError(f"{path} exists and is not an earlier picture; choose another --out")
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text(picture, encoding="utf-8")

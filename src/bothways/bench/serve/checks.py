@@ -1,10 +1,8 @@
 """The checks by name, and the scoring of the long call."""
 
 from collections.abc import Callable, Sequence
-from concurrent.futures import ProcessPoolExecutor
-from multiprocessing import get_context
 
-from bothways.bench import Figures
+from bothways.bench import Figures, check_names, in_a_new_process
 from bothways.bench.cases import make_cases
 from bothways.bench.figures import mean, percentile
 from bothways.bench.qa import verdict
@@ -26,8 +24,7 @@ _OVER_SOCKETS: dict[str, Callable[[Server, int], Figures]] = {
 
 def measure(model: str, names: Sequence[str] | None, most: int | None) -> Figures:
     """Each check has a fresh server."""
-    if unknown := set(names or ()) - set(SIZES):
-        raise ValueError(f"no check is called {unknown.pop()!r}: there are {', '.join(SIZES)}")
+    check_names("check", names, SIZES)
     figures: Figures = {"format": FORMAT}
     for name in dict.fromkeys(names or SIZES):
         count = min(SIZES[name], most or SIZES[name])
@@ -44,8 +41,7 @@ def long(model: str, minutes: int) -> Figures:
     questions = turns.material()["questions"][: max(1, minutes // 2)]
     pairs = list(zip(questions, make_cases(len(questions), ["single_call"]), strict=True))
     cycle = [Minute(*(turns.spoken(c.speaker, text) for text in (asked[0], c.request.text))) for asked, c in pairs]
-    with ProcessPoolExecutor(1, get_context("spawn")) as fresh:
-        cases = fresh.submit(hold, model, cycle, minutes).result()
+    cases = in_a_new_process(hold, model, cycle, minutes)
     for index, case in enumerate(cases):
         (text, *answers), wanted = pairs[index % len(pairs)]
         case["answer_right"] = verdict(case["said"], answers, text) == "right"
