@@ -26,7 +26,7 @@ ROWS = (
 def measure(figures: Figures, name: str, rows: Sequence[str], minutes: float, size: float) -> None:
     """Adds each row to `figures` as it ends, so that a run which is stopped keeps those."""
     check_names("row", rows, ROWS)
-    # Whatever has to be downloaded and compiled is, before any clock runs.
+    # The model is downloaded and compiled before any clock runs.
     in_a_new_process(_open, name)
     with TemporaryDirectory() as scratch:
         commands = Commands(name, Path(scratch), size)
