@@ -189,3 +189,10 @@ def test_a_value_that_was_said_beats_words_that_only_sound_like_another():
 )
 def test_a_required_value_needs_grounds_of_its_own(name, heard, arguments, missing):
     assert narrow(name, heard).unspoken(arguments, lambda _: 0.9) == missing
+
+
+def test_a_known_tool_keeps_every_value_but_must_make_a_spoken_choice():
+    schema = GROUNDING.complete("set_lamp", [("user", "make the porch lamp blue")]).tool.parameters
+    assert schema["required"] == ["lamp", "color"]
+    assert schema["properties"] == TOOLS[1].parameters["properties"]
+    assert GROUNDING.complete("set_lamp", [("user", "the porch lamp to 20")]).tool.parameters["required"] == ["lamp"]

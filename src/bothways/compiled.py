@@ -14,7 +14,7 @@ from filelock import FileLock
 
 from bothways.bases import weight_files
 
-FORMAT = 2
+FORMAT = 3
 """Raise this when a compiler's output changes."""
 CACHE_VARIABLE = "BOTHWAYS_CACHE"
 FLOAT32_VARIABLE = "BOTHWAYS_FLOAT32"

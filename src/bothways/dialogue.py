@@ -5,7 +5,7 @@ from typing import Any, Literal
 
 FORMAT = 1
 NoteKind = Literal["instructions", "context", "typed", "prompt", "result"]
-Delegation = Literal["hard", "all"]
+Delegates = Literal["hard", "all"]
 """Which answers a back end gives."""
 Trace = list[tuple[list[bool], str]]
 """What the real ear made of each block of a recording: its voiced ticks, and the reading."""
@@ -86,5 +86,5 @@ class Dialogue:
     notes: list[Note] = field(default_factory=list)
     tools: list[str] = field(default_factory=list)
     """Signatures of the tools that replace the built-in ones."""
-    backend: Delegation | None = None
+    backend: Delegates | None = None
     format: int = FORMAT

@@ -10,6 +10,7 @@ from onnx import TensorProto, helper, numpy_helper
 from bothways.weights import Matrix, quantise_rows
 
 FUSED = "com.microsoft"
+PIECE = 128
 TYPES = {"float": TensorProto.FLOAT, "int32": TensorProto.INT32, "int64": TensorProto.INT64}
 
 
@@ -52,9 +53,8 @@ class Graph:
     def linear(self, x: str, weight: Matrix, bias: Matrix | None = None) -> str:
         """`x @ weight.T + bias` in int8. Scales belong to pieces of single rows, so rows never affect each other."""
         rows, columns = weight.shape
-        piece = next(size for size in (128, 64, 32, 16) if columns % size == 0)
-        values, scales = quantise_rows(weight.reshape(rows, -1, piece))
-        shape = {"K": columns, "N": rows, "bits": 8, "block_size": piece, "accuracy_level": 4}
+        values, scales = quantise_rows(np.pad(weight, ((0, 0), (0, -columns % PIECE))).reshape(rows, -1, PIECE))
+        shape = {"K": columns, "N": rows, "bits": 8, "block_size": PIECE, "accuracy_level": 4}
         extra = () if bias is None else ("", "", bias)
         return self.op("MatMulNBits", x, values.view(np.uint8) ^ 128, scales[..., 0], *extra, domain=FUSED, **shape)
 

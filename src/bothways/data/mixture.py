@@ -18,7 +18,7 @@ from bothways.data.invented import dictation, made_up, wish
 from bothways.data.recall import recall_script
 from bothways.data.script import Exchange, Room, Script
 from bothways.data.templates import expand
-from bothways.dialogue import Delegation, Trace
+from bothways.dialogue import Delegates, Trace
 from bothways.ears.whisper import plain
 from bothways.tools.ledger import NEEDS_YES
 from bothways.tools.shortlist import NO_TOOLS
@@ -119,15 +119,15 @@ class Mixture:
             names = [name for name in self._sources if name in statements]
             return [Script(self._sources[rng.choice(names)][1](rng).exchanges[:1], room="quiet") for _ in range(5)]
         kind = rng.random()
-        if kind < 0.28:
+        if kind < 0.26:
             requests = [several_request(rng) if rng.random() < 0.25 else side_request(rng) for _ in range(4)]
             near = [e for _ in range(2) if not (e := command_script(rng).exchanges[0]).calls]
             return [Script((exchange,)) for exchange in (*requests, *near)]
-        if kind < 0.32:
+        if kind < 0.29:
             return [replace(script, exchanges=script.exchanges[:1]) for script in map(self._with_backend, [rng] * 5)]
-        if kind < 0.44:
+        if kind < 0.55:
             return self._foreign.drill(rng)
-        if kind < 0.53:
+        if kind < 0.62:
             others = ("smalltalk", "chat", "remarks", "commands")
             rooms: list[Room] = ["company", "company", "company", "television"]
             return [Script(self._draw(rng, others.__contains__).exchanges[:1], room=room) for room in rooms]
@@ -177,7 +177,7 @@ class Mixture:
 
     def _with_backend(self, rng: random.Random) -> Script:
         """Hard questions, or all of any substance, are handed over. Small talk and quick calls are not."""
-        mode: Delegation = "all" if rng.random() < 0.4 else "hard"
+        mode: Delegates = "all" if rng.random() < 0.4 else "hard"
         own = self._foreign.aside(rng) if rng.random() < 0.25 else Script(())
         exchanges = [e if e.calls else delegated(e, rng) for e in own.exchanges]
         for _ in range(rng.randint(1, 2)):

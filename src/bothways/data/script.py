@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from bothways.dialogue import Action, Delegation, Trace
+from bothways.dialogue import Action, Delegates, Trace
 from bothways.tools.delegate import ACKNOWLEDGEMENT, DELEGATE
 
 Room = Literal["quiet", "company", "television", "echo"]
@@ -66,7 +66,7 @@ class Script:
     instructions: str = ""
     tools: tuple[str, ...] = ()
     """Signatures of the tools that replace the built-in ones."""
-    backend: Delegation | None = None
+    backend: Delegates | None = None
     hushed: bool = False
     """The user asks for quiet during the last reply."""
     room: Room | None = None

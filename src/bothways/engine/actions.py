@@ -7,7 +7,7 @@ from dataclasses import replace
 from bothways.dialogue import Action
 from bothways.engine.call_writer import CallWriter
 from bothways.engine.decoder import Decoder
-from bothways.engine.toolbox import Toolbox
+from bothways.engine.toolbox import KnownTools
 from bothways.layouts.folded import Context
 from bothways.layouts.sla import LABELS, Layout
 from bothways.layouts.vocabulary import Mark
@@ -20,7 +20,7 @@ LONGEST_CALL = 200
 
 
 class ActionChannel:
-    """With a `toolbox`, calls to the application's own tools are held to what was said."""
+    """The `toolbox` holds a call's arguments to what was said."""
 
     def __init__(
         self,
@@ -30,7 +30,7 @@ class ActionChannel:
         decoder: Decoder,
         ledger: Ledger,
         act_above: float,
-        toolbox: Toolbox | None = None,
+        toolbox: KnownTools,
     ) -> None:
         self._layout, self._v, self._grammar = layout, layout.vocabulary, grammar
         self._context, self._decoder, self._ledger, self._toolbox = context, decoder, ledger, toolbox

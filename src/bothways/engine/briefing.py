@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from bothways.dialogue import Delegation
+from bothways.dialogue import Delegates
 from bothways.engine.toolbox import Toolbox
 from bothways.layouts.folded import Context
 from bothways.layouts.sla import Layout
@@ -16,7 +16,7 @@ LONGEST_PINNED = 768
 class Briefing:
     """With no short list, the tools are the built-in ones, which need no signatures."""
 
-    def __init__(self, layout: Layout, context: Context, backend: Delegation | None) -> None:
+    def __init__(self, layout: Layout, context: Context, backend: Delegates | None) -> None:
         self._layout, self._v, self._context, self._backend = layout, layout.vocabulary, context, backend
         self._head: list[list[int]] = []
         self.rules: list[str] = []

@@ -9,7 +9,7 @@ from dataclasses import replace
 from typing import Any
 
 from bothways.engine.decoder import Decoder, softmax
-from bothways.engine.toolbox import Toolbox
+from bothways.engine.toolbox import KnownTools
 from bothways.layouts.folded import Slot
 from bothways.layouts.vocabulary import Vocabulary
 from bothways.tools.grammar import CallGrammar
@@ -26,10 +26,10 @@ class CallWriter:
         grammar: CallGrammar,
         decoder: Decoder,
         tools: Sequence[Tool],
-        toolbox: Toolbox | None,
+        toolbox: KnownTools,
     ) -> None:
         self._v, self._grammar, self._decoder, self._toolbox = vocabulary, grammar, decoder, toolbox
-        self._tools = {tool.name: tool for tool in (toolbox.in_view(tools) if toolbox else tools)}
+        self._tools = {tool.name: tool for tool in toolbox.in_view(tools)}
         self._matcher = grammar.start([Tool(name) for name in self._tools])
         self._chosen: Grounded | None = None
         self._forced: deque[int] = deque()
@@ -66,7 +66,7 @@ class CallWriter:
         return self._chosen.unspoken(arguments, lambda name: self._chance({name: arguments[name]}))
 
     def _open(self, tool: Tool) -> None:
-        self._chosen = self._toolbox.narrow(tool, list(self._tools)) if self._toolbox else Grounded(tool)
+        self._chosen = self._toolbox.narrow(tool, list(self._tools))
         self._matcher, self._forced = self._grammar.start([self._chosen.tool]), deque()
         for token in self._tokens:
             self._matcher.accept(token)

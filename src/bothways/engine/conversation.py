@@ -10,7 +10,7 @@ import numpy as np
 from bothways.audio import Resampler
 from bothways.batching import aside
 from bothways.clock import EAR_BLOCK, EAR_RATE, TICK_S, VOICE_BLOCK, VOICE_RATE, Audio, end_of
-from bothways.dialogue import Action, Delegation, NoteKind
+from bothways.dialogue import Action, Delegates, NoteKind
 from bothways.ears.cues import Senses
 from bothways.ears.echo import Canceller
 from bothways.ears.whisper import Ear, plain
@@ -23,6 +23,7 @@ from bothways.engine.errands import Errands, Event
 from bothways.engine.floor import Eagerness, Floor, Turn
 from bothways.engine.foresight import Foresight
 from bothways.engine.memory import Memory
+from bothways.engine.toolbox import KnownTools
 from bothways.engine.writer import compose, hand_over, take_down
 from bothways.layouts.folded import Context
 from bothways.layouts.sla import LONGEST_NOTE
@@ -60,7 +61,7 @@ class Conversation:
         self._seed, self.home, self._floor = seed, home, floor
         self.eagerness: Eagerness = "medium"
         self.voice, self.pronunciations = model.voice, model.pronunciations
-        self._delegates: Delegation | None = ("all" if backend.everything else "hard") if backend else None
+        self._delegates: Delegates | None = ("all" if backend.everything else "hard") if backend else None
         self.ear = Ear(model.home_reader, model.voicing, model.ending, senses)
         self._canceller, self._loopback = Canceller(), Resampler(VOICE_RATE, EAR_RATE)
         self._played = np.zeros(EAR_BLOCK, np.float32)
@@ -159,8 +160,9 @@ class Conversation:
         self.errands.offer(tools)
         calls = CallDrafter(self._v, tools, self._briefing.shortlist)
         self._foresight = Foresight(self._layout, self.context, self.ear.cues, self._decoder, calls)
+        toolbox = self._toolbox or KnownTools(self._layout, self.context, tools)
         self._actions = ActionChannel(
-            self._layout, model.grammar, self.context, self._decoder, self._ledger, model.card.act_above, self._toolbox
+            self._layout, model.grammar, self.context, self._decoder, self._ledger, model.card.act_above, toolbox
         )
 
     # One block.

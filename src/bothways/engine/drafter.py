@@ -12,9 +12,9 @@ from bothways.layouts.vocabulary import Mark, Vocabulary
 from bothways.tools.arguments import arguments_of
 from bothways.tools.shortlist import Shortlist
 from bothways.tools.tool import Tool, call_text
-from bothways.tools.words import words_of
+from bothways.tools.words import plan_for, words_of
 
-LONGEST_GUESS = 14
+LONGEST_GUESS = 24
 
 
 class Drafter:
@@ -35,7 +35,7 @@ class Drafter:
 
 
 class CallDrafter:
-    """The rest of a call's JSON, from the tool that best fits its plan and from what the user said."""
+    """The rest of a call, from the tool that best fits its plan and from what the user said."""
 
     def __init__(self, vocabulary: Vocabulary, tools: Sequence[Tool], shortlist: Shortlist | None) -> None:
         self._v, self._tools, self._shortlist = vocabulary, tools, shortlist
@@ -43,17 +43,32 @@ class CallDrafter:
     def guess(self, call: list[int], heard: str) -> list[int]:
         v = self._v
         if v[Mark.CALL_BEGIN] not in call:
-            return []
+            return self._from_plan(call[1:], heard)
         split = call.index(v[Mark.CALL_BEGIN])
         plan, written = v.decode(call[:split]), call[split + 1 :]
         for text in self._texts(plan, v.decode(written), heard):
-            if (tokens := v.encode(text))[: len(written)] == written:
+            if (tokens := self._tokens(text))[: len(written)] == written:
                 return tokens[len(written) :][:LONGEST_GUESS]
         return []
 
-    def _texts(self, plan: str, written: str, heard: str) -> Iterator[str]:
+    def _from_plan(self, plan: list[int], heard: str) -> list[int]:
+        """A plan is mostly its tool's name, or else another verb and the name's noun."""
+        v = self._v
+        if not plan or not (tools := self._matching(begun := v.decode(plan), heard)):
+            return []
+        whole = v.words(" ".join([*begun.split()[:1], *plan_for(tools[0].name).split()[1:]]))
+        ending = whole[len(plan) :] if whole[: len(plan)] == plan else []
+        return [*ending, v[Mark.CALL_BEGIN], *self._tokens(_likely_call(tools[0], heard))][:LONGEST_GUESS]
+
+    def _tokens(self, text: str) -> list[int]:
+        return [*self._v.encode(text), *[self._v[Mark.CALL_END]] * text.endswith("}}")]
+
+    def _matching(self, plan: str, heard: str) -> list[Tool]:
         self._shortlist = self._shortlist or Shortlist(self._tools)
-        for tool in self._shortlist.matching(f"{plan} {heard}"):
+        return self._shortlist.matching(f"{plan} {heard}")
+
+    def _texts(self, plan: str, written: str, heard: str) -> Iterator[str]:
+        for tool in self._matching(plan, heard):
             yield _likely_call(tool, heard)
         # Free text is copied from the user's words.
         if (value := re.search(r'"arguments":.*":"([^"]+)$', written)) and value[1] in heard:
@@ -65,10 +80,15 @@ def _likely_call(tool: Tool, heard: str) -> str:
     words, arguments = words_of(heard), dict[str, Any]()
     numbers = [int(word) for word in words if word.isdecimal() and len(word) < 10]
     for argument in arguments_of(tool):
-        if named := [value for value in argument.values if set(words_of(str(value))) <= set(words)]:
+        if named := [value for value in argument.values if _is_said(str(value), words)]:
             arguments[argument.name] = named[0]
         elif argument.kind == "number" and numbers:
             arguments[argument.name] = numbers.pop(0)
         elif argument.required:
             return call_text(tool.name, arguments | {argument.name: ""}).removesuffix('"}}')
     return call_text(tool.name, arguments)
+
+
+def _is_said(value: str, words: list[str]) -> bool:
+    """Also without its ending, as "close" says `closed`."""
+    return all(part in words or (len(part) > 4 and part[:-1] in words) for part in words_of(value))

@@ -50,7 +50,7 @@ class Foresight:
         if not has_sounded:
             yield self._sounded(context, speech, 0)
         elif context.call:
-            yield [*context.action().path, *self._calls.guess(context.call, self._request())]
+            yield context.after_call(self._calls.guess(context.call, self._request()))
             return
         elif context.answered and context.entries[-1] is context.reply and self._request():
             yield [*context.history(), self._v[Mark.PLAN]]

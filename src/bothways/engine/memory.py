@@ -9,7 +9,7 @@ from bothways.layouts.vocabulary import Mark, Vocabulary
 
 KEPT, FULL, OVERFULL = 192, 448, 896
 """History past FULL tokens is cut to KEPT in blocks where no reply is at stake. Past OVERFULL it is cut at once."""
-REFILL = 24
+REFILL = 16
 """Tokens of the shorter history computed in one idle block."""
 
 

@@ -1,4 +1,4 @@
-"""An application's own tools in one call: which of them the backbone is shown, and what their arguments may be."""
+"""The tools of one call: which of them the backbone is shown, and what their arguments may be."""
 
 from collections.abc import Iterator, Sequence
 
@@ -14,14 +14,38 @@ _SOURCES: dict[Mark | None, Source] = {Mark.USER: "user", Mark.TYPED: "user", Ma
 _SOURCES |= {Mark.RESULT: "result", Mark.INSTRUCTIONS: "fact", Mark.CONTEXT: "fact", Mark.PROMPT: "fact"}
 
 
-class Toolbox:
-    """`context` must have been opened with the short list's `always`."""
+class KnownTools:
+    """Tools that live in the weights, as the built-in ones do."""
+
+    def __init__(self, layout: Layout, context: Context, tools: Sequence[Tool]) -> None:
+        self._layout, self._v, self._context = layout, layout.vocabulary, context
+        self._grounding, self._names = Grounding(tools), {tool.name for tool in tools}
+
+    def in_view(self, tools: Sequence[Tool]) -> list[Tool]:
+        return list(tools)
+
+    def narrow(self, tool: Tool, rivals: Sequence[str]) -> Grounded:
+        return self._grounding.complete(tool.name, list(self._recent())) if tool.name in self._names else Grounded(tool)
+
+    def _recent(self) -> Iterator[Entry]:
+        entries = self._context.entries
+        for index, entry in enumerate(entries):
+            mark = self._v.mark(entry[0])
+            if index < len(entries) - RECENT_ENTRIES and mark is not Mark.INSTRUCTIONS:
+                continue
+            if mark is Mark.PLAN and entry[-1] == self._v[Mark.CALL_END]:
+                yield self._layout.read_action(entry, 0)
+            # A reply that the user cut short, as after a hesitation, does not end the user's request.
+            elif mark in _SOURCES and not (entry[-1] == self._v[Mark.CUT] and len(entry) < 8):
+                yield _SOURCES[mark], self._v.decode(entry).strip()
+
+
+class Toolbox(KnownTools):
+    """An application's own. `context` must have been opened with the short list's `always`."""
 
     def __init__(self, layout: Layout, context: Context, shortlist: Shortlist) -> None:
-        self._layout, self._v, self._context, self._shortlist = layout, layout.vocabulary, context, shortlist
-        self._grounding = Grounding(shortlist.tools)
-        self._names = {tool.name for tool in shortlist.tools}
-        self._pinned = len(context.entries)
+        super().__init__(layout, context, shortlist.tools)
+        self._shortlist, self._pinned = shortlist, len(context.entries)
         self._signatures = {tool.name: layout.signature(tool.signature) for tool in shortlist.pinned}
         self._heard = ""
         self._wanted: list[list[int]] = []
@@ -57,15 +81,3 @@ class Toolbox:
         if tool.name not in self._signatures:
             self._signatures[tool.name] = self._layout.signature(tool.signature)
         return self._signatures[tool.name]
-
-    def _recent(self) -> Iterator[Entry]:
-        entries = self._context.entries
-        for index, entry in enumerate(entries):
-            mark = self._v.mark(entry[0])
-            if index < len(entries) - RECENT_ENTRIES and mark is not Mark.INSTRUCTIONS:
-                continue
-            if mark is Mark.PLAN and entry[-1] == self._v[Mark.CALL_END]:
-                yield self._layout.read_action(entry, 0)
-            # A reply that the user cut short, as after a hesitation, does not end the user's request.
-            elif mark in _SOURCES and not (entry[-1] == self._v[Mark.CUT] and len(entry) < 8):
-                yield _SOURCES[mark], self._v.decode(entry).strip()

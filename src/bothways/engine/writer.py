@@ -4,6 +4,7 @@ import numpy as np
 
 from bothways.engine.decoder import Decoder, softmax
 from bothways.engine.delegation import Dictation
+from bothways.engine.mouths import Wording
 from bothways.layouts.folded import Context
 from bothways.layouts.vocabulary import Mark, Vocabulary
 from bothways.tools.delegate import ACKNOWLEDGEMENT
@@ -28,17 +29,14 @@ def hand_over(v: Vocabulary, context: Context, speech: Speech, decoder: Decoder)
 
 def compose(v: Vocabulary, context: Context, speech: Speech, decoder: Decoder) -> None:
     """The backbone's own words."""
-    end, pending = v[Mark.END], []
+    end, wording = v[Mark.END], Wording(v)
     while speech.wants_text and (reply := context.reply):
         enough = len(reply) > LONGEST_REPLY + (0 if v.decode(reply[-1:]).endswith(tuple(".!?")) else 40)
         context.write(token := end if enough else decoder.sample(context.text(), reply))
-        # A character may take several tokens.
-        pending.append(token)
         if token == end:
             speech.end()
-        elif not (text := v.decode(pending)).endswith("\ufffd"):
+        elif text := wording.add([token]):
             speech.write(text)
-            pending = []
 
 
 def take_down(v: Vocabulary, context: Context, speech: Speech, source: Dictation) -> None:

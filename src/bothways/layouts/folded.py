@@ -13,7 +13,7 @@ from itertools import chain
 import numpy as np
 
 from bothways.backbone.tree import Item
-from bothways.dialogue import Delegation
+from bothways.dialogue import Delegates
 from bothways.layouts.sla import Layout
 from bothways.layouts.vocabulary import Mark
 
@@ -34,7 +34,7 @@ class Slot:
 class Context:
     """One call as the backbone sees it."""
 
-    def __init__(self, layout: Layout, tools: Sequence[str] = (), backend: Delegation | None = None) -> None:
+    def __init__(self, layout: Layout, tools: Sequence[str] = (), backend: Delegates | None = None) -> None:
         self._v, self._overhears = layout.vocabulary, layout.settings.overhears
         self.entries = [layout.signature(tool) for tool in tools]
         """History: each entry is a marker and its text."""
@@ -108,6 +108,14 @@ class Context:
         marks = [Mark.ACTION_END, Mark.PLAN, *([Mark.BACKCHANNEL] if self.reply and self.heard else [])]
         marks += [Mark.OVERHEARD] if self.heard and self._overhears else []
         return Slot(self._block() + self._sound, [self._v[mark] for mark in marks])
+
+    def after_call(self, rest: list[int]) -> list[Item]:
+        """The path of the action channel's next question, if the open call went on with `rest`."""
+        assert self.call
+        path = [*self._through(self.call), *rest]
+        if rest[-1:] == [self._v[Mark.CALL_END]] and self.entries[-1] is self.call and not self.heard:
+            path += [self._v[Mark.WAITING], *self._frames, *self._sound]
+        return path
 
     def act(self, token: int) -> None:
         mark = self._v.mark(token)

@@ -93,6 +93,12 @@ class Grounding:
                 optional[key] = choice.sure
         return Grounded(_with(tool, properties, required), optional, " ".join(words), evidence.is_founded)
 
+    def complete(self, name: str, entries: Sequence[Entry]) -> Grounded:
+        """For a tool that the backbone knows well. Any value goes, but a choice that was spoken is not left out."""
+        form, due = self.form(name), self.narrow(name, entries).tool.parameters.get("required", [])
+        spoken = [key for key, it in form.arguments.items() if it.required or (it.kind == "enum" and key in due)]
+        return Grounded(_with(form.tool, form.tool.parameters["properties"], spoken) if spoken else form.tool)
+
     def _request(self, form: Form, turn: list[str], calls: list[tuple[int, Action]], rivals: Sequence[str]) -> Request:
         """The first request that `calls`, each made after so many of the words, have not met."""
         words = list(turn)
