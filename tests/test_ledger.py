@@ -46,6 +46,7 @@ def test_the_clock_does_not_wait_for_a_slow_tool_which_fails_in_the_end(monkeypa
         (["yes"], True),
         (["um yeah go ahead please"], True),
         ([], False),
+        (["Yes, please."], True),
         (["no"], False),
         (["yes but not now"], False),
         (["i'm not sure"], False),

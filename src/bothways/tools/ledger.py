@@ -77,7 +77,7 @@ class Ledger:
         for key, held in list(self._held.items()):
             if held.stage == "held" or not words:
                 continue
-            if _AGREES.fullmatch(words):
+            if _AGREES.fullmatch(" ".join(re.findall(r"[\w']+", words.lower()))):
                 held.stage = "agreed"
             else:
                 del self._held[key]
