@@ -48,7 +48,8 @@ SPEECH = {
     "picovoice-wake-words": 0.02,
     "fsdd": 0.02,
 }
-"""The share of the ear's crops that comes from each set. The rest are requests in synthetic voices."""
+REQUEST_SHARE = 0.08
+"""How often the teacher reads a crop of each set, and of the requests in synthetic voices."""
 TEACHERS = {"openai/whisper-base.en": "openai/whisper-small.en"}
 """On a GPU the ear learns from a larger Whisper with the same tokens. Otherwise it learns from itself."""
 TIME = {"teacher": 0.07, "ear": 0.1, "voicing": 0.03, "ending": 0.02, "traces": 0.02}
@@ -59,7 +60,7 @@ DRILL_SHARE = 0.5
 Lessons = Callable[[random.Random], Iterator[Lesson]]
 
 
-class Recipe:
+class Stages:
     """With `start`, a model folder, its hearing is kept and its backbone is trained further.
 
     What a model of an older format lacks is trained too.
@@ -99,8 +100,9 @@ class Recipe:
     def _ear(self, file: Path) -> None:
         larger = TEACHERS.get(self.card.ear) if device().type == "cuda" else None
         teacher = bases.transformer(larger or self.card.ear).folder()
-        speech = [*self.speech, (1 - sum(SPEECH.values()), self.requests())]
+        speech = [*self.speech, (REQUEST_SHARE, requests := self.requests())]
         crops = ear.label(teacher, speech, self.work / "teacher", self.budget("teacher"))
+        crops += ear.dictated(self.whisper, requests[: 3 * len(crops) // 2])
         ear.distil(self.whisper, crops, self.acoustics, self.budget("ear"), self.work, file)
 
     def _voicing(self, file: Path) -> None:
@@ -179,7 +181,7 @@ class Recipe:
         return stored
 
 
-class PreferenceRecipe(Recipe):
+class PreferenceStages(Stages):
     """Timing DPO on the same dialogues."""
 
     def _fit(self, dialogue: Lessons, file: Path, start: Path | None, **options: Any) -> None:

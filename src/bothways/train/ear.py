@@ -4,6 +4,7 @@ The teacher hears each crop clean and once. The student hears it many times, at 
 and also learns that noise alone has no words.
 """
 
+import re
 import time
 from pathlib import Path
 from typing import Any
@@ -33,6 +34,11 @@ TOP = 24
 """How many of the teacher's likeliest tokens are kept for each position."""
 PADDED_FRAMES = 3000
 Crop = dict[str, np.ndarray]
+_SENTENCE = re.compile(r"[A-Z][A-Za-z0-9 ,.']*[.?!]")
+_OTHER_STYLE = re.compile(
+    r"(?i)\b(eleven|twelve|\w+teen|(twen|thir|for|fif|six|seven|eigh|nine)ty|hundred|percent|u[mh])\b"
+)
+"""Whisper writes these as figures or signs, or leaves them out."""
 
 
 def _scale() -> int:
@@ -43,7 +49,9 @@ def _scale() -> int:
 class Whisper(nn.Module):
     def __init__(self, base: Path) -> None:
         super().__init__()
-        whole = pretrained(WhisperForConditionalGeneration, base, dtype=precision())
+        # On a CPU, plain products are several times faster than the fused kernel.
+        attention = "sdpa" if torch.cuda.is_available() else "eager"
+        whole = pretrained(WhisperForConditionalGeneration, base, dtype=precision(), attn_implementation=attention)
         self.model = whole.model.eval().requires_grad_(False)
         self.prompt, self.end = prompt_and_end(Tokenizer.from_file(str(base / "tokenizer.json")))
         self.banned = [token for token in whole.generation_config.suppress_tokens if token < self.end]
@@ -71,7 +79,7 @@ class Whisper(nn.Module):
     @torch.no_grad()
     def transcribe(self, mels: list[Mel], most: int = 40) -> list[Crop | None]:
         """Greedy, padded readings with the likeliest tokens at each step; None where one does not end."""
-        states = torch.cat([self.encode(mels[i : i + 2 * _scale()], True) for i in range(0, len(mels), 2 * _scale())])
+        states = torch.cat([self.encode(mels[i : i + _scale()], True) for i in range(0, len(mels), _scale())])
         fed, cache = torch.tensor([self.prompt] * len(mels), device=device()), None
         tops: list[Any] = []
         ended = torch.zeros(len(mels), dtype=torch.bool, device=device())
@@ -135,6 +143,20 @@ def label(base: Path, speech: list[tuple[float, list[Clip]]], folder: Path, budg
     return [{n: s[f"{i}.{n}"] for n in names} for s in shards for i in range(size) if f"{i}.sound" in s]
 
 
+def dictated(base: Path, clips: list[Clip]) -> list[Crop]:
+    """Whole clips that need no teacher, because their own text is written as Whisper would write it."""
+    tokenizer, crops = Tokenizer.from_file(str(base / "tokenizer.json")), []
+    for clip in clips:
+        if clip.seconds < 9 and _SENTENCE.fullmatch(clip.text) and not _OTHER_STYLE.search(clip.text):
+            tokens = [*tokenizer.encode(" " + clip.text, add_special_tokens=False).ids, prompt_and_end(tokenizer)[1]]
+            crops.append(_certain(tokens) | {"sound": clip.load().astype(np.float16)})
+    return crops
+
+
+def _certain(tokens: list[int]) -> Crop:
+    return {"tokens": np.tile(tokens, (TOP, 1)).T, "chances": np.eye(TOP, dtype=np.float32)[[0] * len(tokens)]}
+
+
 def _group(
     crops: list[Crop], acoustics: Acoustics, prompt: list[int], end: int, scale: int
 ) -> tuple[list[Mel], Arrays]:
@@ -150,7 +172,7 @@ def _group(
         lead = rng.integers(min(samples - len(sound), 6 * EAR_TICK) + 1)
         sounds[index] = acoustics.degrade(np.pad(sound, (lead, samples - len(sound) - lead)), 0.65, 8)
     for _ in range(rng.binomial(count, 0.25 if count > 5 * scale else 0.05)):
-        chosen.append({"tokens": np.full((1, TOP), end), "chances": np.eye(1, TOP, dtype=np.float32)})
+        chosen.append(_certain([end]))
         sounds.append((acoustics.event if acoustics.noises and rng.random() < 0.7 else acoustics.noise)(samples))
     lengths = [len(crop["tokens"]) for crop in chosen]
     fed = np.full((len(chosen), len(prompt) + max(lengths) - 1), end)

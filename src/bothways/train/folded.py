@@ -48,9 +48,9 @@ class Options(Strict):
 
 def run(recipe: Recipe, data: Path, out: Path) -> None:
     if recipe.method == "default":
-        _in_stages(default.Recipe, _only(recipe, (*STAGED_KEYS, "backbone")), data, out)
+        _in_stages(default.Stages, _only(recipe, (*STAGED_KEYS, "backbone")), data, out)
     elif recipe.method == "sla-dpo" and any(data.glob("speech/*/manifest.jsonl")):
-        _in_stages(default.PreferenceRecipe, _only(recipe, STAGED_KEYS), data, out)
+        _in_stages(default.PreferenceStages, _only(recipe, STAGED_KEYS), data, out)
     else:
         _tune(_only(recipe, TUNED_KEYS), data, out)
 
@@ -74,7 +74,7 @@ def _keep(start: Path, out: Path, names: Iterable[str]) -> None:
             write_atomically(out / name, (start / name).read_bytes())
 
 
-def _in_stages(kind: type[default.Recipe], recipe: Recipe, data: Path, out: Path) -> None:
+def _in_stages(kind: type[default.Stages], recipe: Recipe, data: Path, out: Path) -> None:
     """The budget may change when such a run is resumed."""
     if Team().size > 1:
         raise ValueError(f"on a corpus folder, {recipe.method} runs in one process")
