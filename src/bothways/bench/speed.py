@@ -63,7 +63,8 @@ def _calls(name: str, requests: list[Audio], for_tools: Audio, minutes: float) -
         "start_s": time.perf_counter() - began,
         **speed_calls.conversations(model, requests, 60 * minutes),
         "idle_compute_per_s": speed_calls.silence(model),
-        "tools": {str(count): speed_calls.with_tools(model, count, for_tools) for count in (1, 500)},
+        # The first run warms up, and the second takes its place.
+        "tools": {str(count): speed_calls.with_tools(model, count, for_tools) for count in (1, 1, 500)},
     }
 
 

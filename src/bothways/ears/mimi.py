@@ -10,7 +10,6 @@ from bothways.audio import Resampler
 from bothways.clock import EAR_RATE, Audio
 from bothways.weights import Matrix
 
-MIMI = "kyutai/mimi"
 FRAME = 1280
 """Samples at 16 kHz for one code."""
 _RATE = 24_000

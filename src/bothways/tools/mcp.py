@@ -20,6 +20,7 @@ from mcp.client.streamable_http import streamable_http_client
 from pydantic import AliasChoices, BaseModel, ConfigDict, Field, ValidationError, model_validator
 from pydantic_core import from_json
 
+from bothways.parsing import first_problem
 from bothways.tools.ledger import TIMEOUT_S
 from bothways.tools.tool import MAX_TOOLS, Tool, parse_tools
 
@@ -178,8 +179,7 @@ def _problem(error: BaseException) -> str:
     if isinstance(error, BaseExceptionGroup):
         return _problem(error.exceptions[0])
     if isinstance(error, ValidationError):
-        first = error.errors()[0]
-        return f"{'.'.join(map(str, first['loc']))}: {first['msg'].removeprefix('Value error, ')}".lstrip(": ")
+        return first_problem(error)
     if isinstance(error, json.JSONDecodeError | UnicodeDecodeError):
         return f"not valid JSON: {error}"
     if isinstance(error, TimeoutError):
