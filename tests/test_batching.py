@@ -14,7 +14,7 @@ from hypothesis import strategies as st
 
 from bothways.backbone.passes import LANES
 from bothways.backbone.runner import Cache
-from bothways.batching import LONGEST_GATHERING, Batched, Scheduler, aside, together
+from bothways.batching import LONGEST_GATHERING, Batched, Scheduler, aside, hurry, together
 from bothways.reply import open_call
 
 
@@ -44,6 +44,13 @@ def test_a_shared_network_waits_for_others_but_not_for_ever():
     log.clear()
     together([lambda: shared(1), lambda: [own(2) for _ in range(50)]])
     assert log.index(("shared", [1])) == LONGEST_GATHERING
+
+
+def test_an_urgent_job_goes_first_until_it_is_no_longer_urgent():
+    log = []
+    slow, quick = recorder(log, "slow"), recorder(log, "quick", gathers=True)
+    together([lambda: (slow(1), slow(2)), lambda: (hurry(True), quick(3), quick(4), hurry(False), quick(5))])
+    assert [questions for _, questions in log] == [[3], [4], [1], [2], [5]]
 
 
 def test_a_long_job_takes_turns_with_one_that_joins():

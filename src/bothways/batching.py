@@ -50,6 +50,13 @@ class _Job(greenlet):
     stage: Batched[Any, Any]
     question: Any
     spent = resumed = 0.0
+    is_urgent = False
+
+
+def hurry(is_urgent: bool) -> None:
+    """While this job is urgent, the networks that it waits for run before all others."""
+    if isinstance(job := getcurrent(), _Job):
+        job.is_urgent = is_urgent
 
 
 def own_time() -> float:
@@ -111,8 +118,9 @@ class Scheduler:
             raise failures[0]
 
     def _next_stage(self) -> Batched[Any, Any]:
-        first = self._waiting[0].stage
-        other = next((job.stage for job in self._waiting if not job.stage.gathers), first)
+        jobs = [job for job in self._waiting if job.is_urgent] or self._waiting
+        first = jobs[0].stage
+        other = next((job.stage for job in jobs if not job.stage.gathers), first)
         self._gathered = self._gathered + 1 if other is not first and self._gathered < LONGEST_GATHERING else 0
         return other if self._gathered else first
 

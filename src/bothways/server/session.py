@@ -15,6 +15,7 @@ from typing import Any, ClassVar, Literal
 from pydantic import TypeAdapter, ValidationError
 from pydantic_core import from_json
 
+from bothways.batching import hurry
 from bothways.clock import EAR_RATE, Audio
 from bothways.engine.call import Call, Event
 from bothways.server.formats import Decoder, Encoder, Format
@@ -166,10 +167,13 @@ class Session(ABC):
         block = line.take(now)
         self._watch_backlog(late := max(0, now - block.due))
         self._origin = now - late - (call.blocks + 1) * call.block_s
+        # A late block in the middle of a reply is heard as a gap.
+        hurry(call.speaking)
         for piece in call.stream(block.audio):
             if isinstance(piece, dict):
                 self._report(piece)
             else:
+                hurry(False)
                 self._sound(piece)
                 if self._is_replying and self._last_word is not None:
                     self._report_gap(self._last_word)
