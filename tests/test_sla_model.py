@@ -69,6 +69,12 @@ def base(tmp_path_factory, vocabulary):
     return folder
 
 
+def test_no_direction_drowns_the_others_in_the_ears_gradient():
+    layer, scales = Front(8, 16, 1).layers[0].up, torch.logspace(0, -2, 16)
+    layer(torch.eye(16)).backward(torch.eye(16, 64) * scales[:, None])
+    assert torch.linalg.cond(layer.weight.grad) < 2 and 0.7 < layer.weight.grad.norm() / scales.norm() < 1.2
+
+
 def test_the_ear_streams_what_training_computes_at_once(front, ear):
     """So it is causal, and neither in training nor in a batch of calls does one hear another."""
     sounds = [noise(9, 1), np.append(noise(2, 2), np.zeros(7 * EAR_BLOCK, np.float32))]

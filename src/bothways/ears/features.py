@@ -74,8 +74,8 @@ class FeatureEar:
             mixed = np.einsum(
                 "btck,ck->btc", sliding_window_view(seen, KERNEL, 1), self._weights[layer + "mix.weight"][:, 0]
             )
-            inner = np.maximum(self._linear(layer + "up", self._norm(layer + "norm", mixed)), 0)
-            x = x + self._linear(layer + "down", inner)
+            values, gates = np.split(self._linear(layer + "up", self._norm(layer + "norm", mixed)), 2, -1)
+            x = x + self._linear(layer + "down", values * np.maximum(gates, 0))
         frames = self._linear("leave", self._norm("norm", x).reshape(len(x), -1, TICKS_PER_FRAME * x.shape[2]))
         return [(frames[call], [layer[call] for layer in kept]) for call in range(len(frames))]
 

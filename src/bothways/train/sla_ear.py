@@ -1,5 +1,7 @@
 """The network of `ears/features.py` as it is trained: with sound that changes on the device, and hints of its words."""
 
+from typing import Any
+
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
@@ -12,18 +14,62 @@ CHANNELS = 48
 BEL = 1 / STEP
 GPU_TICKS, CPU_TICKS = 1024, 128
 """Lengths are rounded up to these: each new shape of a convolution is planned anew."""
+NEWTON_SCHULZ = 3.4445, -4.775, 2.0315
+"""The coefficients of the Muon optimiser's iteration."""
+
+
+class _Whitened(torch.autograd.Function):
+    """A weight, whose gradient keeps its size and directions but has its singular values made nearly equal.
+
+    Loudness and tilt fill a few directions of every layer's input. Under AdamW alone they drown the rest.
+    """
+
+    @staticmethod
+    def forward(ctx: Any, weight: Tensor) -> Tensor:
+        return weight.view_as(weight)
+
+    @staticmethod
+    def backward(ctx: Any, *grads: Tensor) -> Tensor:
+        matrix, size = grads[0].flatten(1), grads[0].norm()
+        is_tall, (a, b, c) = len(matrix) > matrix.shape[1], NEWTON_SCHULZ
+        x = (matrix.T if is_tall else matrix) / (size + 1e-12)
+        for _ in range(5):
+            square = x @ x.T
+            x = torch.addmm(x, torch.addmm(square, square, square, beta=b, alpha=c), x, beta=a)
+        return (x.T if is_tall else x).reshape_as(grads[0]) * (size / len(x) ** 0.5)
+
+
+def _whitened(weight: Tensor) -> Tensor:
+    """In the precision of the products, so that the whitening is done in it too."""
+    if torch.is_autocast_enabled(weight.device.type):
+        weight = weight.to(torch.get_autocast_dtype(weight.device.type))
+    out: Tensor = _Whitened.apply(weight)
+    return out
+
+
+class _Linear(nn.Linear):
+    def forward(self, x: Tensor) -> Tensor:
+        return F.linear(x, _whitened(self.weight), self.bias)
+
+
+def _convolved(conv: nn.Conv1d, x: Tensor) -> Tensor:
+    """With the channels last, in which order the kernels need no copies."""
+    planes, weight = x[None].permute(0, 3, 1, 2), _whitened(conv.weight) if conv.groups == 1 else conv.weight
+    out = F.conv2d(planes, weight[:, :, None], conv.bias, (1, conv.stride[0]), groups=conv.groups)
+    return out.permute(0, 2, 3, 1)[0]
 
 
 class _Layer(nn.Module):
     def __init__(self, width: int) -> None:
         super().__init__()
         self.mix = nn.Conv1d(width, width, KERNEL, groups=width, bias=False)
-        self.norm, self.drop = nn.LayerNorm(width), nn.Dropout(0.1)
-        self.up, self.down = nn.Linear(width, 3 * width), nn.Linear(3 * width, width)
+        self.norm = nn.LayerNorm(width)
+        self.up, self.down = _Linear(width, 4 * width), _Linear(2 * width, width)
 
     def forward(self, x: Tensor) -> Tensor:
-        mixed = self.mix(F.pad(x.T, (KERNEL - 1, 0))).T
-        out: Tensor = x + self.drop(self.down(self.up(self.norm(mixed)).relu()))
+        mixed = _convolved(self.mix, F.pad(x, (0, 0, KERNEL - 1, 0))[None])[0]
+        values, gates = self.up(self.norm(mixed)).chunk(2, 1)
+        out: Tensor = x + self.down(values * gates.relu())
         return out
 
 
@@ -33,8 +79,8 @@ class Front(nn.Module):
     def __init__(self, backbone_width: int, width: int, depth: int, hint_weight: float = 1.0) -> None:
         super().__init__()
         first, second = (nn.Conv1d(inputs, CHANNELS, SPAN, STRIDE) for inputs in (2 * ROWS_PER_TICK, CHANNELS))
-        self.bands = nn.Sequential(first, nn.ReLU(), second, nn.ReLU())
-        self.enter = nn.Linear(self.bands(torch.zeros(2 * ROWS_PER_TICK, BANDS)).numel(), width)
+        self.bands, self._bands = nn.Sequential(first, nn.ReLU(), second, nn.ReLU()), (first, second)
+        self.enter = _Linear(self.bands(torch.zeros(2 * ROWS_PER_TICK, BANDS)).numel(), width)
         self.entered, self.norm = nn.LayerNorm(width), nn.LayerNorm(width)
         self.layers = nn.Sequential(*(_Layer(width) for _ in range(depth)))
         self.leave = nn.Linear(TICKS_PER_FRAME * width, backbone_width)
@@ -56,8 +102,10 @@ class Front(nn.Module):
             1 + length + -length % (GPU_TICKS if device.type == "cuda" else CPU_TICKS), ROWS_PER_TICK, BANDS
         )
         laid[places + 1] = ticks
-        x = self.bands(levelled(torch.cat([laid[:-1], laid[1:]], 1)))
-        x = self.norm(self.layers(self.entered(self.enter(x.flatten(1))))[places])
+        x = levelled(torch.cat([laid[:-1], laid[1:]], 1)).mT.contiguous()
+        for conv in self._bands:
+            x = _convolved(conv, x).relu()
+        x = self.norm(self.layers(self.entered(self.enter(x.mT.flatten(1)))).index_select(0, places))
         frames = self.leave(x.view(-1, self.leave.in_features))
         if not self.training:
             return frames, {}
@@ -87,7 +135,9 @@ def changed(ticks: Tensor, owners: Tensor, examples: int) -> Tensor:
     power = 10 ** ((sound + per_tick(curve(0.6 * BEL))) / BEL) * (sound > 0)
 
     rows = power.flatten(0, 1)
-    echo = torch.stack([F.pad(rows, (0, 0, lag, 0))[: len(rows)] * 0.6**lag for lag in (1, 2, 4, 7)]).sum(0)
+    echo = torch.zeros_like(rows)
+    for lag in (1, 2, 4, 7):
+        echo[lag:].add_(rows[:-lag], alpha=0.6**lag)
     power = power + echo.view_as(power) * per_tick(draw(-1, 1).clamp(min=0))
     loudness = torch.zeros(examples, device=device).scatter_reduce(0, owners, power.mean((1, 2)), "amax")[:, None]
     tilt = draw(-2, 0) * bands / BANDS

@@ -24,6 +24,8 @@ HINTS, HINT_CLASSES, NO_HINT = 3, 129, 255
 HINT_LAG_S = 0.16
 PIECED_S = 8.0
 """Short clips are joined up to this length."""
+MARGIN_S = 0.04, 0.2
+"""Most excerpts keep only this much of the quiet round their words, which costs as much to train on as speech."""
 
 
 @dataclass(frozen=True)
@@ -63,6 +65,9 @@ def excerpt(clip: Recording, rng: random.Random, longest_s: float = PIECED_S) ->
         last = rng.randint(first + 1, max(first + 1, sum(w.end <= words[first].start + longest_s for w in words)))
     start = (words[first - 1].end + words[first].start) / 2 if first else 0
     end = (words[last - 1].end + words[last].start) / 2 if last < len(words) else clip.dialogue.seconds
+    if words and rng.random() < 0.8:
+        start = max(start, words[first].start - rng.uniform(*MARGIN_S))
+        end = min(end, words[last - 1].end + rng.uniform(*MARGIN_S))
     pace = rng.uniform(0.82, 1.22)
     rows = np.arange(start / ROW_S, min(end / ROW_S, len(clip.levels)) - 1e-3, pace).astype(int)
     return spoken(moved(words[first:last], -start / pace, pace), clip.levels[rows], clip.speaker)

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
+import torch
 from filelock import FileLock
 from tqdm import tqdm
 
@@ -84,9 +85,11 @@ def _timed(audio: Audio, text: str) -> list[Word]:
         return []
     if len(audio) < EAR_TICK or not len(voiced := np.flatnonzero(voiced_ticks(audio))):
         raise ValueError("it is silent")
-    if " " in text and (words := shared_aligner().align(audio, text)):
-        return words
     if " " in text:
+        # Twice as fast, and hardly a word moves by a frame.
+        with torch.autocast("cpu", torch.bfloat16, enabled=torch.cpu._is_avx512_bf16_supported()):
+            if words := shared_aligner().align(audio, text):
+                return words
         raise ValueError("it is silent")
     longest = max(np.split(voiced, np.flatnonzero(np.diff(voiced) > 5) + 1), key=len)
     return [Word(text, float(longest[0] * TICK_S), float((longest[-1] + 1) * TICK_S))]
