@@ -23,7 +23,7 @@ from bothways import bases, compiled
 from bothways.backbone.compile import compile_backbone
 from bothways.backbone.runner import Backbone, Cache
 from bothways.bench.training import measure
-from bothways.train import language, loop, lora, losses, packing, prepared, run
+from bothways.train import language, linear_cpu, loop, lora, losses, packing, prepared, run
 from bothways.train.claim import fingerprint
 from bothways.train.linear import Trainee
 from bothways.train.recipe import Recipe, names, read_recipe
@@ -129,6 +129,21 @@ def test_packed_examples_do_not_see_each_other(tmp_path, monkeypatch, family, ba
     assert torch.isclose(together, apart)
     for a, b in zip(torch.autograd.grad(together, values), torch.autograd.grad(apart, values), strict=True):
         assert torch.allclose(a, b, atol=1e-3 * float(b.abs().max()))
+
+
+def test_the_cpus_norm_and_likelihoods_have_the_plain_gradients(monkeypatch):
+    monkeypatch.setattr(linear_cpu, "CACHED_LOGITS", 16)
+    model, x = torch.nn.Sequential(torch.nn.RMSNorm(8, 1e-5)).requires_grad_(False), torch.randn(5, 8)
+    model[0].weight.normal_()
+
+    def gradient(score):
+        likelihood = score(model(x.requires_grad_()), torch.arange(5))
+        return likelihood, *torch.autograd.grad(likelihood @ torch.arange(5.0), x)
+
+    plain = gradient(losses.likelihoods)
+    linear_cpu.lean_norms(model)
+    assert not isinstance(model[0], torch.nn.RMSNorm)
+    torch.testing.assert_close(gradient(linear_cpu.CachedLikelihoods.apply), plain, atol=1e-4, rtol=1e-4)
 
 
 def test_the_loss_is_weighted_cross_entropy_within_each_head(tmp_path, base):

@@ -5,6 +5,7 @@ import time
 from collections.abc import Iterator
 from itertools import islice
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -12,12 +13,13 @@ import peft
 import torch
 from transformers import PrinterCallback, Trainer, TrainerCallback, TrainingArguments
 
+from bothways.backbone.architecture import read_config
 from bothways.bench import Figures
-from bothways.train import lora, prepared
+from bothways.train import lora, packing, prepared
 from bothways.train.language import open_language_model
 from bothways.train.loop import adam, descend, device, precision
 from bothways.train.method import Example, Tokens
-from bothways.train.objective import Objective
+from bothways.train.objective import Objective, longest
 from bothways.train.prepared import Prepared
 from bothways.train.recipe import Recipe
 from bothways.train.run import base_of, open_trainee
@@ -34,7 +36,7 @@ def measure(backbone: str, data: Path | None, row: int | None, steps: int | None
     """All take the same examples in as many steps. The first steps warm up, and padding is not counted."""
     on_gpu = torch.cuda.is_available()
     row = row or ((16384 if torch.cuda.mem_get_info()[0] > 70e9 else 4096) if on_gpu else 2048)
-    steps, warm = steps or (20 if on_gpu else 4), 3 if on_gpu else 1
+    steps, warm = steps or (20 if on_gpu else 5), 3 if on_gpu else 2
     recipe = Recipe(method="bench", backbone=backbone, steps=warm + steps, rank=RANK, row=row, compile=compiles)
     # cuDNN would plan afresh for each of the stock trainer's shapes.
     torch.backends.cuda.enable_cudnn_sdp(False)
@@ -42,11 +44,13 @@ def measure(backbone: str, data: Path | None, row: int | None, steps: int | None
         examples = Prepared(data) if data else _blocks(Path(scratch, "blocks"), base_of(recipe))
         if examples.manifest.paired:
             raise ValueError(f"{data} holds pairs, which the stock trainer cannot take")
-        ours, taken = _ours(recipe, examples, warm)
+        taken = _taken(recipe, examples)
         stock = {
             name: _stock(recipe, examples.manifest.tokens, taken, warm, order, scratch)
             for name, order in (("stock", "sequential"), ("stock_grouped_by_length", "group_by_length"))
         }
+        # Ours comes last, since it changes how the whole process allocates.
+        ours = _ours(recipe, examples, warm)
     return {
         "backbone": backbone,
         "device": torch.cuda.get_device_name() if on_gpu else f"CPU, {torch.get_num_threads()} threads",
@@ -81,22 +85,28 @@ def _now() -> float:
     return time.perf_counter()
 
 
-def _ours(recipe: Recipe, examples: Prepared, warm: int) -> tuple[float, list[dict[str, torch.Tensor]]]:
-    """Positions a second, and the examples that were trained on, as the stock trainer takes them."""
-    trainee = open_trainee(recipe, examples.manifest.tokens)
-    objective, optimiser = Objective(trainee, examples, recipe, Team()), adam(lora.trained(trainee), recipe.rate)
-    taken = []
-    for unit in (unit for row in islice(objective.rows(), recipe.steps) for unit in row):
+def _taken(recipe: Recipe, examples: Prepared) -> list[dict[str, torch.Tensor]]:
+    """The examples that ours trains on, as the stock trainer takes them."""
+    config, taken = SimpleNamespace(**read_config(base_of(recipe))), []
+    rows = packing.rows(examples.units(longest(config, recipe), recipe.seed), recipe.row)
+    for unit in (unit for row in islice(rows, recipe.steps) for unit in row):
         columns, features = unit.shard.read(unit.indices[0])
         if features:
             raise ValueError(f"{examples.folder} holds features, which the stock trainer cannot take")
         labels = np.append(IGNORED, np.where(columns["weights"] > 0, columns["targets"], IGNORED)[:-1])
         taken.append({"input_ids": torch.tensor(columns["tokens"]).long(), "labels": torch.tensor(labels).long()})
+    return taken
+
+
+def _ours(recipe: Recipe, examples: Prepared, warm: int) -> float:
+    """Positions a second."""
+    trainee = open_trainee(recipe, examples.manifest.tokens)
+    objective, optimiser = Objective(trainee, examples, recipe, Team()), adam(lora.trained(trainee), recipe.rate)
     for step in range(recipe.steps or 0):
         if step == warm:
             began, before = _now(), objective.positions
         descend(optimiser, objective(step))
-    return (objective.positions - before) / (_now() - began), taken
+    return (objective.positions - before) / (_now() - began)
 
 
 class _Clock(TrainerCallback):

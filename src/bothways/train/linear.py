@@ -13,7 +13,8 @@ from transformers.modeling_layers import GradientCheckpointingLayer
 from bothways.bases import ModelError
 from bothways.train import lora
 from bothways.train.language import fuse_norms, is_llama_like, open_language_model
-from bothways.train.loop import Losses
+from bothways.train.linear_cpu import CachedLikelihoods, lean_norms
+from bothways.train.loop import Losses, device
 from bothways.train.losses import likelihoods
 from bothways.train.method import Front, Tokens
 from bothways.train.packing import Packed
@@ -39,6 +40,8 @@ class Trainee(nn.Module):
             lora.adapt(self.lm.base_model, "", rank)
             if not lora.trained(self.lm):
                 raise ModelError(f'{base} has no linear layers to adapt: set rank = "full"')
+            if device().type == "cpu":
+                lean_norms(self.lm)
         self.added_in = self._added(self.lm.get_input_embeddings().weight, spread=1)
         self.added_out = self._added(self.lm.get_output_embeddings().weight, spread=0)
         self.front = front(self.added_in.shape[1]) if front else None
@@ -89,8 +92,9 @@ class Trainee(nn.Module):
     def forward(self, row: Packed) -> tuple[Tensor, Losses]:
         """The log chance of each answer that `row` asks for, and the front end's figures."""
         states, figures = self.states(row)
+        score = likelihoods if states.is_cuda else CachedLikelihoods.apply
         answered = [
-            likelihoods(self.logits(states.index_select(0, at), head), answers)
+            score(self.logits(states.index_select(0, at), head), answers)
             for head, (at, answers) in zip(self.tokens.spans, row.asked, strict=True)
         ]
         return torch.cat(answered), figures

@@ -9,6 +9,7 @@ from torch import Tensor, nn
 
 from bothways.train import losses, packing
 from bothways.train.linear import Trainee
+from bothways.train.linear_cpu import reuse_between_steps
 from bothways.train.loop import Losses
 from bothways.train.packing import Packed
 from bothways.train.prepared import Prepared, Unit
@@ -16,19 +17,26 @@ from bothways.train.recipe import Recipe
 from bothways.train.team import Team
 
 
+def longest(config: object, recipe: Recipe) -> int:
+    """Examples are cut to this many positions."""
+    limits = (getattr(config, name, None) for name in ("max_position_embeddings", "sliding_window"))
+    return min([recipe.row, *filter(None, limits)])
+
+
 class Objective:
     """Every process follows the same plan of rows and reads only its own, so their number changes no result."""
 
     def __init__(self, trainee: Trainee, prepared: Prepared, recipe: Recipe, team: Team) -> None:
         self._prepared, self._recipe, self._team = prepared, recipe, team
-        limits = (getattr(trainee.lm.config, name, None) for name in ("max_position_embeddings", "sliding_window"))
-        self.longest = min([recipe.row, *filter(None, limits)])
+        self.longest = longest(trainee.lm.config, recipe)
         self.positions = 0
         """In all steps so far."""
         self._count = -(-recipe.rows // team.size) * team.size
         self._plan, self._step = self.rows(), 0
         self._reference = trainee.frozen().to(team.device) if prepared.manifest.paired else None
         self._model = self._spread(trainee)
+        if team.device.type == "cpu":
+            reuse_between_steps()
 
     def _spread(self, trainee: Trainee) -> nn.Module:
         recipe, team = self._recipe, self._team
