@@ -14,23 +14,20 @@ app = typer.Typer(help="Train small models in several ways, and compare them.", 
 @app.command()
 def bayling(
     out: Annotated[Path, Option(file_okay=False, help="For the models. The same command resumes.")],
-    minutes: Annotated[float, Option(min=0.01, help="Of training, for each model.")] = 30,
+    minutes: Annotated[float | None, Option(min=0.01, help="For each model, in place of the recipe's steps.")] = None,
     step: Annotated[Literal["all", "prepare"], Option(help="Only prepare needs audio libraries.")] = "all",
     prepared: Annotated[Path | None, Option(file_okay=False, help="The prepared tokens, if not in OUT.")] = None,
     only: Annotated[list[str] | None, Option(metavar="NAME", help="equal, weighted, dpo or turn-based.")] = None,
     size: Annotated[float, Option(min=0.001, max=100, help="Prepare this share of the usual data.")] = 1,
-    recipe: Annotated[
-        str, Option(help="For another backbone, rank or rate: a file that extends this one.")
-    ] = "bayling-sft",
+    recipe: Annotated[str, Option(help="A file that extends bayling-study.")] = "bayling-study",
     file: JsonFile = None,
 ) -> None:
     """BayLing-Duplex's ablation: equal weights, weighted, weighted with DPO, and a turn-based twin."""
     from bothways.bench import check_outputs, save
     from bothways.bench.ablation import table
     from bothways.bench.bayling.material import INDEX
-    from bothways.bench.bayling.models import COLUMNS, VARIANTS, Ablation
+    from bothways.bench.bayling.models import COLUMNS, VARIANTS, Ablation, backbone
     from bothways.train.recipe import read_recipe
-    from bothways.train.run import base_of
 
     chosen = read_recipe(recipe).changed(minutes=minutes)
     if unknown := [name for name in only or () if name not in VARIANTS]:
@@ -40,7 +37,7 @@ def bayling(
     if not ((prepared := prepared or out / "prepared") / INDEX).exists():
         from bothways.bench.bayling.prepare import prepare
 
-        prepare(base_of(chosen), prepared, out / "recordings", size)
+        prepare(backbone(chosen, out), prepared, out / "recordings", size)
     if step == "all":
         ablation = Ablation(prepared, out, chosen)
         rows = {name: ablation.figures(name) for name in only or VARIANTS}
@@ -54,7 +51,7 @@ def sla(
     out: Annotated[Path, Option(file_okay=False, help="For the models, which the experiments share. They resume.")],
     corpus: Annotated[Path | None, Option(file_okay=False, help="With speech/an4 and speech/speech-commands.")] = None,
     prepared: Annotated[Path | None, Option(file_okay=False, help="The prepared speech, if not in OUT.")] = None,
-    minutes: Annotated[float, Option(min=0.01, help="Of pretraining. Post-training takes a quarter of it.")] = 25,
+    minutes: Annotated[float | None, Option(min=0.01, help="Of pretraining, in place of the recipe's steps.")] = None,
     only: Annotated[list[str] | None, Option(metavar="NAME", help="Just this row of the table.")] = None,
     size: Annotated[float, Option(min=0.001, max=100, help="Draw this share of the usual examples and cases.")] = 1,
     recipe: Annotated[str, Option(help="A file that extends sla-study.")] = "sla-study",

@@ -1,7 +1,9 @@
-"""What `prepare` leaves for training and scoring: tokens alone, in a few small files."""
+"""The topics, and what `prepare` leaves for training and scoring: tokens alone, in a few small files."""
 
 import io
+import tomllib
 from collections.abc import Iterable
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
@@ -13,6 +15,16 @@ from bothways.train.method import Tokens
 from bothways.weights import write_atomically
 
 INDEX = "material.json"
+
+
+@dataclass(frozen=True)
+class Topic:
+    fact: str
+    asked: list[str]
+    answer: str
+
+
+TOPICS = [Topic(**t) for t in tomllib.loads(Path(__file__).with_name("questions.toml").read_text("utf-8"))["topic"]]
 
 
 class Question(BaseModel):

@@ -12,9 +12,9 @@ from bothways.backbone.sequence import Sampling
 from bothways.backbone.torch_runner import TorchRunner
 from bothways.batching import together
 from bothways.bench import Figures
-from bothways.bench.ablation import once
+from bothways.bench.ablation import Shape, cut_down, length, once
 from bothways.bench.bayling import scoring
-from bothways.bench.bayling.material import Material, read_sequences
+from bothways.bench.bayling.material import TOPICS, Material, read_sequences
 from bothways.card import BaylingCard
 from bothways.layouts.bayling import EQUAL, WEIGHTED, Layout, Weights
 from bothways.layouts.bayling_small import small_ids
@@ -29,14 +29,18 @@ class Variant:
     sequences: str
     weights: Weights
     start: str | None = None
+    length: float = 1
+    rate: float = 1
+    """Both as shares of the recipe's."""
 
 
 VARIANTS = {
-    "equal": Variant("duplex", EQUAL),
-    "weighted": Variant("duplex", WEIGHTED),
-    "dpo": Variant("pairs", WEIGHTED, start="weighted"),
-    "turn-based": Variant("turns", EQUAL),
+    "equal": Variant("duplex", EQUAL, "turn-based"),
+    "weighted": Variant("duplex", WEIGHTED, "turn-based"),
+    "dpo": Variant("pairs", WEIGHTED, "weighted", length=0.1, rate=0.05),
+    "turn-based": Variant("turns", EQUAL, length=0.2),
 }
+"""As in the paper, a duplex model starts from one that can already answer in turns."""
 COLUMNS = {
     "reply in 3 s": "reply_within_3_s_rate",
     "too early": "early_rate",
@@ -47,16 +51,24 @@ COLUMNS = {
     "answer right": "first_answer_right",
     "next answer right": "second_answer_right",
 }
-DPO_TIME, DPO_RATE = 0.15, 0.05
-"""As shares of the other models' time and learning rate."""
+
+
+def backbone(recipe: Recipe, out: Path) -> Path:
+    """The one that all the models start from."""
+    settings = {"backbone": recipe.backbone, **(shape := recipe.settings(Shape)).model_dump()}
+    if once(out / "base.json", lambda: settings) != settings:
+        raise ValueError(f"{out} holds models of another backbone: choose another --out")
+    if not (out / "base" / "tokenizer.json").exists():
+        cut_down(run.base_of(recipe), out / "base", shape, "\n".join(topic.answer for topic in TOPICS))
+    return out / "base"
 
 
 class Ablation:
     def __init__(self, material: Path, out: Path, recipe: Recipe) -> None:
         self._folder, self._out, self._material = material, out, Material.read(material)
         self._gpu = torch.cuda.is_available()
-        self._sft = recipe.changed(row=max(recipe.row, 4096 if self._gpu else 2048))
-        self._text = Vocabulary(run.base_of(recipe) / "tokenizer.json")
+        self._sft = recipe.changed(backbone=str(base := backbone(recipe, out).absolute()))
+        self._text = Vocabulary(base / "tokenizer.json")
         if self._text.text_tokens != self._material.tokens.text:
             raise ValueError(f"{material} was prepared for another tokenizer than this recipe's")
         self._card = card = BaylingCard()
@@ -73,7 +85,7 @@ class Ablation:
 
     def score(self, name: str) -> Figures:
         cases, ratio = self._material.cases, self._material.ratio
-        calls = min(len(cases), 256 if self._gpu else 12)
+        calls = min(len(cases), 256 if self._gpu else 50)
         limit = max(len(case.codes) // ratio.user + 1 for case in cases) * ratio.tokens
         runner = TorchRunner.load(self._out / name / run.BACKBONE, calls, limit)
         play = scoring.turn_based if name == "turn-based" else scoring.duplex
@@ -83,19 +95,15 @@ class Ablation:
         )
 
     def _recipe(self, name: str) -> Recipe:
-        sft = self._sft
-        if not (start := VARIANTS[name].start):
-            return sft
-        changes = {
-            "minutes": DPO_TIME * (sft.minutes or 0),
-            "rate": DPO_RATE * sft.rate,
-            "rank": sft.rank,
-            "row": sft.row,
-        }
-        return read_recipe("bayling-dpo").changed(start=str(self._out / start), **changes)
+        recipe, variant = self._sft, VARIANTS[name]
+        changes = length(recipe, variant.length) | {"rate": variant.rate * recipe.rate}
+        if variant.sequences == "pairs":
+            changes |= recipe.model_dump(include={"rank", "row", "precision", "seed"})
+            recipe = read_recipe("bayling-dpo")
+        return recipe.changed(start=variant.start and str(self._out / variant.start), **changes)
 
     def _settings(self, name: str) -> Figures:
-        return self._recipe(name).model_dump(exclude_none=True, exclude={"start", "options"})
+        return self._recipe(name).model_dump(exclude_none=True, exclude={"backbone", "start", "options"})
 
     def _train(self, name: str) -> Figures:
         variant, recipe = VARIANTS[name], self._recipe(name)
@@ -113,7 +121,7 @@ class Ablation:
 
     def _examples(self, variant: Variant) -> list[Any]:
         sequences = read_sequences(self._folder / f"{variant.sequences}.npz")
-        if variant.start:
+        if variant.sequences == "pairs":
             pairs = zip(sequences[::2], sequences[1::2], strict=True)
             return [preference(self._layout, pair, variant.weights) for pair in pairs]
         return [example(self._layout, laid, variant.weights) for laid in sequences]

@@ -7,15 +7,15 @@ from pathlib import Path
 
 from tqdm import trange
 
-from bothways.bench.bayling.material import INDEX, Case, Material, Question, write_sequences
-from bothways.bench.bayling.recordings import TEST, TOPICS, TRAINING, Recording, recording
+from bothways.bench.bayling.material import INDEX, TOPICS, Case, Material, Question, write_sequences
+from bothways.bench.bayling.recordings import TEST, TRAINING, Recording, recording
 from bothways.card import BaylingCard
 from bothways.layouts.bayling import Laid
 from bothways.train.bayling_kit import SmallKit
 from bothways.train.bayling_timing import TAIL_S, Exchange, Quiet, Timing
 from bothways.weights import write_atomically
 
-RECORDINGS, DIALOGUES, PAIRS, TEST_RECORDINGS = 90, 4000, 1000, 50
+RECORDINGS, DIALOGUES, PAIRS, TEST_RECORDINGS = 90, 8000, 1000, 50
 EXCHANGES, BARGE_IN = 3, 0.7
 SHIFTS = 0, 3, 6
 """Each test recording is played three times, this many frames earlier, so that its turns end all over a block."""
@@ -90,7 +90,7 @@ def write(
     write_sequences(folder / "duplex.npz", (dialogues.duplex() for _ in trange(count, desc="dialogues")))
     write_sequences(folder / "pairs.npz", (side for _ in trange(pairs, desc="pairs") for side in dialogues.pair()))
     write_sequences(
-        folder / "turns.npz", (turn for _ in trange(-(-count // 2), desc="turns") for turn in dialogues.turns())
+        folder / "turns.npz", (turn for _ in trange(-(-count // 4), desc="turns") for turn in dialogues.turns())
     )
     tracks = [case for heard in test for case in cases(heard, ratio.user_hz)]
     material = Material(tokens=kit.tokens, ratio=ratio, cases=tracks)

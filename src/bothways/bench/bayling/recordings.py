@@ -1,13 +1,13 @@
 """The questions in sound, as the ear hears them. Each recording is heard once and kept."""
 
 import io
-import tomllib
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
+from bothways.bench.bayling.material import TOPICS
 from bothways.corpus.sample import USER
 from bothways.corpus.studio import Studio
 from bothways.data.talker import in_a_row
@@ -19,16 +19,6 @@ TRAINING_VOICES = ("flite-slt", "flite-rms", "flite-awb", "flite-kal16", "en_US-
 TEST_VOICES = ("en_US-john-medium", "en_GB-cori-high")
 NEAREST = 6
 Range = tuple[float, float]
-
-
-@dataclass(frozen=True)
-class Topic:
-    fact: str
-    asked: list[str]
-    answer: str
-
-
-TOPICS = [Topic(**t) for t in tomllib.loads(Path(__file__).with_name("questions.toml").read_text("utf-8"))["topic"]]
 
 
 @dataclass(frozen=True)

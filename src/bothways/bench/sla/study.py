@@ -14,11 +14,10 @@ import numpy as np
 from filelock import FileLock
 
 from bothways.bench import Figures
-from bothways.bench.ablation import once
+from bothways.bench.ablation import Shape, cut_down, length, once
 from bothways.bench.sla import scoring
-from bothways.bench.sla.backbone import cut_down
 from bothways.bench.sla.clips import HELD_OUT, PHONES, SETS, TRAINING
-from bothways.bench.sla.world import CALLS, SCENARIOS, World
+from bothways.bench.sla.world import CALLS, SCENARIOS, Scenario, World
 from bothways.card import BACKBONE
 from bothways.layouts.channels import PROMPTS, Channels
 from bothways.layouts.form import Form
@@ -27,7 +26,7 @@ from bothways.tools.tool import call_text
 from bothways.train import prepared, run
 from bothways.train.claim import WORK
 from bothways.train.method import Example
-from bothways.train.recipe import Count, Recipe, read_recipe
+from bothways.train.recipe import Recipe, read_recipe
 from bothways.train.sla_clips import read_clips
 from bothways.train.sla_examples import Examples, Recording, added_tokens, as_reply, mixed, pieced
 from bothways.train.sla_options import Pretraining
@@ -47,37 +46,34 @@ COLUMNS = {
     "calls": _OF_CALLS | {"gap in speech": "gap_s"},
     "stage": _OF_CALLS | {"stopped": "stopped", "talked on": "talked_on"},
 }
-POST_TRAINING_SHARE = 0.25
-"""Of pretraining's time, of its positions, and of the speakers."""
+POST_LENGTH, POST_SPEAKERS = 0.4, 0.25
+"""Post-training's shares of pretraining's."""
+POST_SCENARIOS: tuple[Scenario, ...] = (*SCENARIOS, "aside", "aside")
+"""Keeping a word in mind while speaking is the slowest thing to learn."""
 POSITIONS = 2_000_000
-"""Drawn for pretraining, which repeats them."""
+"""Drawn for each stage, which may repeat them."""
 CASES = 64
 """Of each scenario."""
 
 
-class StudyOptions(Pretraining):
-    layers: Count = 4
-    """The backbone's first layers, which are all that is used."""
-    key_heads: Count | None = None
-    """Narrow the backbone in proportion, for a CPU."""
+class StudyOptions(Pretraining, Shape):
+    pass
 
 
 class Study:
-    def __init__(self, clips: Path, work: Path, minutes: float, size: float = 1, recipe: str = "sla-study") -> None:
+    def __init__(self, clips: Path, work: Path, minutes: float | None, size: float, recipe: str) -> None:
         self._clips, self._work, self._positions, self._cases = clips, work, size * POSITIONS, math.ceil(size * CASES)
-        self._minutes, self._recipe = minutes, read_recipe(recipe).changed(minutes=minutes)
+        self._recipe = read_recipe(recipe).changed(minutes=minutes)
         self._options = self._recipe.settings(StudyOptions)
         self._phones: dict[str, list[int]] = json.loads((clips / PHONES).read_bytes())
-        settings = {"minutes": minutes, "size": size, "recipe": self._recipe.model_dump(mode="json")}
+        settings = {"size": size, "recipe": self._recipe.model_dump(mode="json")}
         with FileLock(work / "settings.lock"):
             if once(work / "settings.json", lambda: settings) != settings:
                 raise ValueError(f"{work} holds experiments with other settings: choose another --out")
             if not (tokenizer := work / "base" / "tokenizer.json").exists():
                 calls = (f"{call.plan}\n{call_text(call.name, call.arguments or {})}\n" for call in CALLS.values())
                 text = " ".join(["", *self._phones, *PROMPTS.values(), *calls])
-                cut_down(
-                    run.base_of(self._recipe), tokenizer.parent, self._options.layers, self._options.key_heads, text
-                )
+                cut_down(run.base_of(self._recipe), tokenizer.parent, self._options, text)
         self._vocabulary, self._base = Vocabulary(tokenizer), str(tokenizer.parent.absolute())
 
     def rows(self, experiment: str, only: Sequence[str] | None = None) -> dict[str, Figures]:
@@ -110,9 +106,9 @@ class Study:
 
     def post_trained(self, arm: str) -> Path:
         def recipe() -> Recipe:
-            start, minutes = self.pretrained(ARMS[arm][0]), POST_TRAINING_SHARE * self._minutes
+            start, shorter = self.pretrained(ARMS[arm][0]), length(self._recipe, POST_LENGTH)
             gently = (self._recipe.front_rate or self._recipe.rate) / 4
-            return self._recipe.changed(start=str(start), minutes=minutes, front_rate=gently)
+            return self._recipe.changed(start=str(start), front_rate=gently, **shorter)
 
         return self._trained(arm, self._post_training(ARMS[arm][1]), recipe)
 
@@ -143,11 +139,11 @@ class Study:
         yield from _up_to(mixed(sources, self._options.mixture.model_dump()), self._positions)
 
     def _post_training(self, form: Form) -> Iterator[Example]:
-        clips = [c for c in self._read(TRAINING) if zlib.crc32(c.speaker.encode()) < POST_TRAINING_SHARE * 2**32]
+        clips = [c for c in self._read(TRAINING) if zlib.crc32(c.speaker.encode()) < POST_SPEAKERS * 2**32]
         world, rng, make = World(clips, self._phones, paced=True), random.Random("post-training"), self._examples(form)
-        episodes = (world.episode(scenario, rng) for scenario in cycle(SCENARIOS))
+        episodes = (world.episode(scenario, rng) for scenario in cycle(POST_SCENARIOS))
         examples = (example for episode in episodes for example in make.of(episode, "dialogue"))
-        yield from _up_to(examples, POST_TRAINING_SHARE * self._positions)
+        yield from _up_to(examples, self._positions)
 
     def _channels(self, form: Form) -> Channels:
         return Channels(self._vocabulary, form, self._phones.__getitem__)

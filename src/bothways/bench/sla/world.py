@@ -38,7 +38,7 @@ def assistant_words() -> set[str]:
 
 
 class World:
-    """The words of one dialogue may come from different people. With `paced`, their pace varies too."""
+    """The words of one dialogue may come from different people. `paced` varies their pace, and shortens the tail."""
 
     def __init__(self, clips: Iterable[Recording], phones: Mapping[str, Sequence[int]], paced: bool) -> None:
         self._clips, self._phones, self._paced = [clip for clip in clips if clip.words], phones, paced
@@ -75,7 +75,8 @@ class World:
             scene.dialogue.actions.append(Action(t, scenario))
             if scenario == "interrupt":
                 scene.dialogue.assistant[0] = replace(story, stop=t, stop_due=t)
-        return scene.recording(scene.dialogue.assistant[-1].end + TAIL_S)
+        tail = TAIL_S * (0.1 + 0.9 * rng.random() ** 3 if self._paced else 1)
+        return scene.recording(scene.dialogue.assistant[-1].end + tail)
 
     def _say(self, scene: "_Scene", word: str, t: float, rng: random.Random) -> float:
         clip = rng.choice(self._saying[word])
