@@ -188,3 +188,5 @@ def test_scores_fail_early_replies_and_count_only_real_barge_ins(tmp_path):
         "33.3%",
     ]
     assert once(tmp_path / "a.json", dict) == figures
+    restarted = summary([judge(case, [Found(2.5, 2.7), *good], " ".join, 12)])
+    assert [restarted[f"{key}_rate"] for key in ("reply_within_3_s", "lasting_reply", "false_start")] == [0, 1, 0.5]

@@ -43,6 +43,8 @@ VARIANTS = {
 """As in the paper, a duplex model starts from one that can already answer in turns."""
 COLUMNS = {
     "reply in 3 s": "reply_within_3_s_rate",
+    "lasting": "lasting_reply_rate",
+    "false starts": "false_start_rate",
     "too early": "early_rate",
     "gap": "gap_s",
     "barge-ins": "barge_ins",

@@ -13,6 +13,8 @@ from bothways.layouts.bayling import Layout, State
 from bothways.train.bayling_timing import TAIL_S
 
 EARLY_S, REPLY_S, STOP_S = 0.2, 3.0, 2.0
+LASTING_S = 1.0
+"""A reply that ends sooner is a false start."""
 ANSWER_BLOCKS = 3
 """How much of a turn-based answer is read. A duplex one is interrupted after about as many."""
 Decode = Callable[[Sequence[int]], str]
@@ -50,7 +52,10 @@ def judge(case: Case, found: Sequence[Reply], decode: Decode, seconds: float) ->
             reply = None
         text = decode(reply.text) if reply else ""
         figures[name] = {"gap_s": reply and reply.start - question.end, "text": text, "right": _holds(text, question)}
+        figures[name]["false_start"] = bool(reply and reply.end - reply.start < LASTING_S)
     barge = case.second.start
+    gaps = [r.start - case.first.end for r in found if r.start < barge and r.end - r.start >= LASTING_S]
+    figures["lasting_in_time"] = bool(gaps) and -EARLY_S <= gaps[0] <= REPLY_S
     over = [min(reply.end, seconds) - barge for reply in found if reply.start < barge < reply.end]
     return figures | {"overlap_s": over[0] if over else None}
 
@@ -82,6 +87,8 @@ def summary(cases: Sequence[Figures]) -> Figures:
         overlaps = [case["overlap_s"] for case in cases if case["overlap_s"] is not None]
         figures |= {
             "reply_within_3_s_rate": _mean(-EARLY_S <= gap <= REPLY_S for gap in gaps),
+            "lasting_reply_rate": _mean(case["lasting_in_time"] for case in cases),
+            "false_start_rate": _mean(case[name]["false_start"] for case in cases for name in ("first", "second")),
             "early_rate": _mean(gap < -EARLY_S for gap in gaps),
             "gap_s": _mean(gap for gap in gaps if -EARLY_S <= gap <= REPLY_S),
             "barge_ins": len(overlaps),
