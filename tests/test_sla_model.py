@@ -226,7 +226,7 @@ def test_the_experiments_run_on_prepared_speech_and_resume(base, tmp_path):
         for name in ("an4", "speech-commands"):
             write_clips(tmp_path / side / f"{name}.safetensors", [clip(w, "") for w in WORDS[: 9 if name > "b" else 1]])
     (tmp_path / "phones.json").write_text(json.dumps({w: pronounce(w) for w in (*WORDS, *world.assistant_words())}))
-    options = "".join(f"{key} = {value}\n" for key, value in SMALL_EAR.items())
+    options = "".join(f"{key} = {value}\n" for key, value in (SMALL_EAR | {"width": 32}).items())
     (recipe := tmp_path / "tiny.toml").write_text(
         f"extends = 'sla-study'\nbackbone = '{base}'\nrank = 2\nrow = 256\n[options]\nlayers = 1\n{options}"
     )
