@@ -140,3 +140,11 @@ def test_a_required_value_is_never_guessed(model):
     player.call.type("Number 12.")
     player.answer()
     assert calls(player) == [("weigh_crate", {"crate": 12})]
+
+
+def test_a_withdrawn_call_becomes_one_question(model):
+    day = {"type": "object", "properties": {"day": {"enum": ["monday", "friday"]}}, "required": ["day"]}
+    player = Player(open_call(model, [bothways.Tool("opening_hours", "When the library is open", day)]))
+    player.call.type("When do you close?")
+    player.wait(7)
+    assert player.text("said").count("?") == 1 and player.text("said").endswith("?") and not calls(player)

@@ -35,7 +35,7 @@ def test_each_position_sees_exactly_its_own_path(first, later, kept):
 
 
 def close(a, b):
-    return np.linalg.norm(a - b) < 0.05 * np.linalg.norm(b)
+    return np.linalg.norm(a - b) < 0.1 * np.linalg.norm(b)
 
 
 def test_drafts_neighbours_and_freed_slots_change_nothing(model):

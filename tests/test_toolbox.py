@@ -89,10 +89,13 @@ def test_the_ear_spells_expected_words_and_hears_no_others(model, say):
         sound = Resampler(24_000, 16_000).push(np.pad(say(text), (0, 12_000)))
         return reader.read(reader.encode(log_mel(sound[: len(sound) // 2560 * 2560])), draft)
 
-    biased, order = model.reader.expecting(["earl grey", "kumquat", "kitchen knives"]), "One cup of Earl Grey, please."
+    biased, order = (
+        model.reader.expecting(["darjeeling", "kumquat", "kitchen knives"]),
+        "One cup of darjeeling, please.",
+    )
     plainly, reading = read(model.reader, order), read(biased, order)
-    assert "earl grey" not in plain(model.reader.text(plainly))
-    assert "earl grey" in plain(biased.text(reading))
+    assert "darjeeling" not in plain(model.reader.text(plainly))
+    assert "darjeeling" in plain(biased.text(reading))
     for draft in (plainly, reading, reading[:4], reading * 2):
         assert read(biased, order, draft) == reading
     assert read(biased, "Turn on the kitchen lights.") == read(model.reader, "Turn on the kitchen lights.")

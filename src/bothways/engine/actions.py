@@ -17,6 +17,8 @@ from bothways.tools.words import words_of
 
 LONGEST_PLAN = 8
 LONGEST_CALL = 200
+CALL_WITH_REPLY_ABOVE = 0.1
+"""A reply that needs no call leaves it far less than this chance. One that begins "Okay" and makes none is a lie."""
 
 
 class ActionChannel:
@@ -38,6 +40,7 @@ class ActionChannel:
         self.labels: deque[Mark] = deque()
         """Labels that must follow a start or a stop, and have not been written yet."""
         self._writer: CallWriter | None = None
+        self._question: tuple[list[int], str] | None = None
         self._began = 0.0
 
     def write(self, t: float) -> Iterator[Action]:
@@ -61,14 +64,21 @@ class ActionChannel:
                     return
                 yield action
 
+    def question(self) -> str:
+        """What to ask in place of a withdrawn call, if nothing has come since."""
+        entry, text = self._question or (None, "")
+        return text if self._context.entries and self._context.entries[-1] is entry and not self._context.heard else ""
+
     def _choose(self) -> int:
         if self.labels:
             return self._v[self.labels.popleft()]
         slot = self._context.action()
         chances = self._decoder.chances(slot)
-        if not self._ledger.has_room:
-            chances[list(slot.among).index(self._v[Mark.PLAN])] = 0
+        plan = list(slot.among).index(self._v[Mark.PLAN])
+        chances[plan] *= self._ledger.has_room
         best = int(chances.argmax())
+        if self._context.begins_answer and chances[plan] > CALL_WITH_REPLY_ABOVE:
+            return self._v[Mark.PLAN]
         # A nod costs nothing if it is wrong. A call or a dismissal takes the user's words, so it waits to be sure.
         is_hasty = (
             self._context.heard
@@ -94,9 +104,8 @@ class ActionChannel:
         written = self._layout.read_action(call, self._began)
         action = replace(written, arguments=writer.kept(written.arguments or {}))
         if missing := writer.unspoken(written.arguments or {}):
-            self._context.withdraw(
-                call, self._layout.note("prompt", f"What {' '.join(words_of(missing))} should I use?")
-            )
+            self._question = call, f"What {' '.join(words_of(missing))} should I use?"
+            self._context.withdraw(call, self._layout.note("prompt", self._question[1]))
             return None
         if action != written:
             call[:] = self._layout.action(action)

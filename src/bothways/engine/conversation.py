@@ -295,6 +295,7 @@ class Conversation:
         context, heard = self.context, self.context.heard
         is_answer = heard or (context.entries and self._v.mark(context.entries[-1][0]) in (Mark.USER, Mark.TYPED))
         self._speech = self.voice.open(self._seed, self.pronunciations)
+        turn.script = turn.script or self._actions.question()
         if turn.script:
             # It answers nothing, so the user's open words stay open.
             self._dictation, context.heard = Dictation.of(turn.script), []

@@ -109,6 +109,13 @@ class Context:
         marks += [Mark.OVERHEARD] if self.heard and self._overhears else []
         return Slot(self._block() + self._sound, [self._v[mark] for mark in marks])
 
+    @property
+    def begins_answer(self) -> bool:
+        """Whether this block began a reply to the user's words, and nothing has followed it."""
+        if not (self.answered and len(self.entries) > 1 and self.entries[-1] is self.reply):
+            return False
+        return self._v.mark(self.entries[-2][0]) in (Mark.USER, Mark.TYPED)
+
     def after_call(self, rest: list[int]) -> list[Item]:
         """The path of the action channel's next question, if the open call went on with `rest`."""
         assert self.call

@@ -16,6 +16,7 @@ from bothways.train import batches, lora
 from bothways.train.batches import Arrays, Row
 from bothways.train.language import open_language_model, plain_attention
 from bothways.train.lessons import Lesson
+from bothways.train.linear_cpu import reuse_between_steps
 from bothways.train.loop import PLAIN, Budget, Losses, Tuning, device, fit, precision
 from bothways.train.losses import likelihoods, weighted
 from bothways.train.recipe import Recipe
@@ -123,6 +124,7 @@ def train(
     `objective` makes a loss to use in place of the lessons' own. A `recipe` sets the rows, seed and precision.
     """
     check_runs(base)
+    reuse_between_steps()
     torch.manual_seed(0)
     model, team = Trainee(base, vocabulary, precision(recipe.precision if recipe else "auto")).to(device()), tuning.team
     if start:

@@ -38,7 +38,7 @@ from bothways.train.drills import drill
 from bothways.train.lessons import Lesson, lessons
 from bothways.train.loop import Budget, device
 from bothways.voices.piper import load_voice
-from bothways.weights import load_adapter, write_atomically
+from bothways.weights import load_adapter, save_adapter, write_atomically
 
 SPEECH = {
     "mini-librispeech": 0.32,
@@ -65,6 +65,9 @@ class Stages:
 
     What a model of an older format lacks is trained too.
     """
+
+    mixed_back = 0.4
+    """The share of the starting weights that is mixed back in after a CPU's small, noisy steps."""
 
     def __init__(self, corpus: Path, out: Path, budget: Budget, start: Path | None = None, card: Card | None = None):
         self.corpus, self.out, self.work, self.start, self._budget = corpus, out, out / "work", start, budget
@@ -143,7 +146,9 @@ class Stages:
         drafted = DRAFT_DIALOGUES if self._budget.steps is None else min(DRAFT_DIALOGUES, 50 * self._budget.steps)
         np.save(self.out / "drafts.npy", _usual_tokens(layout, mixture, drafted))
         start = self.start / file.name if self.start else None
-        self._fit(dialogue, file, start)
+        self._fit(dialogue, trained := self.work / file.name, start)
+        new, old = load_adapter(trained), load_adapter(start if start and device().type == "cpu" else trained)
+        save_adapter(file, {name: value + self.mixed_back * (old[name] - value) for name, value in new.items()})
 
     def _fit(self, dialogue: Lessons, file: Path, start: Path | None, **options: Any) -> None:
         backbone.train(
@@ -183,6 +188,8 @@ class Stages:
 
 class PreferenceStages(Stages):
     """Timing DPO on the same dialogues."""
+
+    mixed_back = 0
 
     def _fit(self, dialogue: Lessons, file: Path, start: Path | None, **options: Any) -> None:
         super()._fit(dialogue, file, start, rate=preference.RATE, objective=preference.objective)
