@@ -7,6 +7,7 @@ import weakref
 from functools import partial
 
 import numpy as np
+import psutil
 import pytest
 from conftest import of_type, quiet
 from hypothesis import given
@@ -125,3 +126,19 @@ def test_other_jobs_go_on_while_one_works_aside_and_its_failure_is_its_own():
 
     assert together([lambda: aside(lambda: finished.wait(60)), neighbour, failing]) == [True, 190, None]
     assert aside(threading.current_thread) is threading.current_thread()
+
+
+def test_ended_calls_hold_little_memory_until_they_are_collected(model):
+    def memory_after(count):
+        for _ in range(count):
+            call = model.call()
+            call.push(quiet(0.16))
+            call.close()
+        return psutil.Process().memory_info().rss
+
+    gc.disable()
+    try:
+        before = memory_after(5)
+        assert memory_after(30) - before < 30e6
+    finally:
+        gc.enable()

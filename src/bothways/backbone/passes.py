@@ -20,12 +20,16 @@ LANES = 4
 _NUMBERS = count()
 
 
+def untouched(shape: tuple[int, ...]) -> Matrix:
+    """Zeros that take memory only as they are used. numpy's come from the heap or in huge pages."""
+    return np.frombuffer(mmap.mmap(-1, 4 * math.prod(shape)), np.float32).reshape(shape)
+
+
 class Past:
     """One call's keys and values: (2 * layers, 1, heads, slots, size)."""
 
     def __init__(self, shape: tuple[int, ...]) -> None:
-        # numpy would ask for huge pages, and so claim the whole cache at its first use.
-        self.array = np.frombuffer(mmap.mmap(-1, 4 * math.prod(shape)), np.float32).reshape(shape)
+        self.array = untouched(shape)
         self.number = next(_NUMBERS)
 
 

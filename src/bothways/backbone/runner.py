@@ -6,7 +6,7 @@ from pathlib import Path as File
 import numpy as np
 import onnxruntime as ort
 
-from bothways.backbone.passes import Passes, Past, Rows
+from bothways.backbone.passes import Passes, Past, Rows, untouched
 from bothways.backbone.tree import Item, Node, Path, Tree
 from bothways.batching import Batched
 from bothways.sessions import shared_head
@@ -71,7 +71,7 @@ class Cache:
     def clear(self) -> None:
         """Forget everything, and give back its memory."""
         self._tree, self._past = Tree(), Past(self._backbone.past_shape)
-        self._hidden = np.zeros((SLOTS, self._backbone.width), np.float32)
+        self._hidden = untouched((SLOTS, self._backbone.width))
 
     def __len__(self) -> int:
         return len(self._tree.nodes)
