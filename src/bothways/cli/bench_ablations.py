@@ -23,15 +23,14 @@ def bayling(
     file: JsonFile = None,
 ) -> None:
     """BayLing-Duplex's ablation: equal weights, weighted, weighted with DPO, and a turn-based twin."""
-    from bothways.bench import check_outputs, save
+    from bothways.bench import check_names, check_outputs, save
     from bothways.bench.ablation import table
     from bothways.bench.bayling.material import INDEX
     from bothways.bench.bayling.models import COLUMNS, VARIANTS, Ablation, backbone
     from bothways.train.recipe import read_recipe
 
     chosen = read_recipe(recipe).changed(minutes=minutes)
-    if unknown := [name for name in only or () if name not in VARIANTS]:
-        raise ValueError(f"no model is called {unknown[0]!r}: there are {', '.join(VARIANTS)}")
+    check_names("model", only, VARIANTS)
     out.mkdir(parents=True, exist_ok=True)
     check_outputs([file])
     if not ((prepared := prepared or out / "prepared") / INDEX).exists():

@@ -147,7 +147,8 @@ class Stages:
         np.save(self.out / "drafts.npy", _usual_tokens(layout, mixture, drafted))
         start = self.start / file.name if self.start else None
         self._fit(dialogue, trained := self.work / file.name, start)
-        new, old = load_adapter(trained), load_adapter(start if start and device().type == "cpu" else trained)
+        new = load_adapter(trained)
+        old = load_adapter(start) if start and device().type == "cpu" else new
         save_adapter(file, {name: value + self.mixed_back * (old[name] - value) for name, value in new.items()})
 
     def _fit(self, dialogue: Lessons, file: Path, start: Path | None, **options: Any) -> None:

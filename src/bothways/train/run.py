@@ -12,7 +12,7 @@ from torch import Tensor
 
 from bothways import bases
 from bothways.backbone.architecture import check_runs, read_config
-from bothways.card import BACKBONE
+from bothways.card import BACKBONE, FRONT
 from bothways.glm import files as released
 from bothways.train import checkpoint, lora, prepared
 from bothways.train.claim import PREPARED, WORK, claimed, fingerprint
@@ -26,7 +26,7 @@ from bothways.train.recipe import Recipe
 from bothways.train.team import Team
 from bothways.weights import load_adapter, readable, save_adapter, write_atomically
 
-FRONT, ADAPTER = "front.safetensors", "adapter.safetensors"
+ADAPTER = "adapter.safetensors"
 PREPARING = {"method", "options"}
 Figures = dict[str, float]
 log = logging.getLogger("bothways")
