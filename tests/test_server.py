@@ -213,10 +213,15 @@ def test_a_new_caller_in_a_used_slot_gets_what_a_first_caller_does(model, say):
         client.wait(0.5)
         return [event.get("event") or event.get("delta") or event.get("home") for event in client.events]
 
-    question = say("Are the kitchen lights on?")
+    def has(kind, parts):
+        return any(isinstance(part, dict) and part.get("type") == kind for part in parts)
+
+    # Tools run on the wall clock, so the calls that are compared make none. The home's state is among their events.
+    question = say("What is your name?")
     first = call(question)
-    call(say("Turn on the kitchen lights."), instructions="You are Ada.")
-    assert call(question) == first and any(isinstance(part, dict) and part.get("type") == "said" for part in first)
+    assert has("call", call(say("Turn on the kitchen lights.")))
+    call(question, instructions="You are Ada.")
+    assert call(question) == first and has("said", first)
 
 
 def test_the_model_takes_a_clients_tools_in_mid_call(model):
