@@ -5,6 +5,7 @@ import re
 from collections import defaultdict
 from dataclasses import replace
 from datetime import datetime, timedelta
+from itertools import zip_longest
 
 from bothways.data.phrasing import Pattern, Phrasing, Request, Value, argument_names, patterns, table
 from bothways.data.script import Exchange, Script, ToolUse
@@ -28,9 +29,10 @@ def command_script(rng: random.Random, held_out: bool = False) -> Script:
         talk.single: 38,
         talk.several: 20,
         talk.elliptical: 4,
+        talk.listing: 2.5,
         talk.chain: 3,
         talk.corrected: 7,
-        talk.near_miss: 17,
+        talk.near_miss: 20,
     }
     long = {talk.corrected_later: 3.5, talk.incomplete: 5, talk.offer: 2.5}
     while len(talk.exchanges) < length:
@@ -117,6 +119,13 @@ class _Conversation:
                 requests.append(request)
         first = ", ".join(request.text + _END for request in requests[:-1])
         self.act(expand(f"{verb} {first} and {requests[-1].text} (|||too|as well)", self.rng), *requests)
+
+    def listing(self) -> None:
+        """Several things for the list, with nothing but a comma between some, which the ear does not give."""
+        items = [expand("<item>", self.rng) for _ in range(self.rng.choice((2, 3, 3)))]
+        said = f"{', '.join(items[:-1])} and {items[-1]}"
+        text = expand(f"(add {said} to <list>|put {said} on <list>|We need {said})", self.rng)
+        self.act(text, *(Request("", "add_item", {"item": item}) for item in items))
 
     def chain(self) -> None:
         """A request whose second call needs a value from the result of its first."""
@@ -244,7 +253,7 @@ class _Conversation:
 
     def _answer(self, text: str, *requests: Request) -> None:
         ends = [count for count, word in enumerate(text.split(), 1) if _END in word]
-        calls = [replace(self._run(ask), after_words=end) for ask, end in zip(requests, [*ends, None], strict=True)]
+        calls = [replace(self._run(ask), after_words=end) for ask, end in zip_longest(requests, ends)]
         asks = all(call.name.startswith(LOOKS_UP) for call in calls)
         self.exchanges.append(Exchange(text.replace(_END, ""), _reply(calls), tuple(calls), asks))
         self.now += timedelta(seconds=self.rng.randint(3, 9))

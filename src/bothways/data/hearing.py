@@ -6,14 +6,19 @@ guessed; finished words are now and then misheard, and may change between readin
 
 import math
 import random
-from collections import defaultdict
 from collections.abc import Iterable
+from functools import cached_property
 from itertools import pairwise
+
+import numpy as np
+from rapidfuzz import process
+from rapidfuzz.distance import Levenshtein
 
 from bothways.clock import TICK_S, TICKS_PER_BLOCK, end_of
 from bothways.dialogue import Dialogue, Speech, Word
 from bothways.ears.cues import Cues, Senses
 from bothways.ears.whisper import plain
+from bothways.tools.sounds import distances, sounds
 
 FILLERS = ("um", "uh", "er", "hmm")
 PHANTOMS = ("you", "the", "oh", "so", "i", "and", "uh", "yeah", "okay", "bye", "thank you", "what")
@@ -21,25 +26,32 @@ ROUNDINGS = ("it", "it", "them", "you", "this", "that", "me", "one")
 """Words that the ear adds in a hesitation, to make a whole sentence."""
 FINALITY = 1.4
 """The mean of the ear's log odds of an ending at true endings, and its negative at breaks."""
+NEAREST = 24
+FIRST_WORD_ERROR = 0.05
+"""Added for the first word of a request, whose start is often lost."""
 
 
 class Confusions:
-    """Words that begin or end alike."""
+    """Words that sound alike."""
 
     def __init__(self, words: Iterable[str]) -> None:
-        self._alike = defaultdict(list)
-        for word in sorted(set(words)):
-            if word.isalpha() and len(word) > 1:
-                for key in self._keys(word):
-                    self._alike[key].append(word)
+        self._words = sorted(word for word in set(words) if word.isalpha() and len(word) > 1)
+        self._near: dict[str, tuple[list[str], list[float]]] = {}
 
-    @staticmethod
-    def _keys(word: str) -> tuple[tuple[str, int], ...]:
-        return (word[: max(2, len(word) - 2)] + "-", len(word) // 3), ("-" + word[1:], 0)
+    @cached_property
+    def _sounds(self) -> list[str]:
+        return sounds(self._words)
 
     def mishear(self, word: str, rng: random.Random) -> str:
-        alike = [other for key in self._keys(word) for other in self._alike.get(key, [])]
-        return rng.choice(alike) if alike and word.isalpha() else word
+        if not word.isalpha():
+            return word
+        if word not in self._near:
+            sound = sounds([word])
+            found = process.extract(sound[0], self._sounds, scorer=Levenshtein.distance, limit=NEAREST)
+            found = [match for match in found if self._words[match[2]] != word]
+            edits = distances(sound, [match[0] for match in found])[0]
+            self._near[word] = [self._words[match[2]] for match in found], np.exp(-2.5 * edits).tolist()
+        return rng.choices(*self._near[word])[0]
 
 
 class SimulatedEar:
@@ -48,7 +60,7 @@ class SimulatedEar:
         self.cues = Cues(rng.choices(senses, [90, 6, 4])[0])
         self._rng, self._confusions = rng, confusions
         # The words of an application's own tools are often rare, and so misheard more.
-        self._error_rate = rng.choice([0, 0, 0, 0.02, 0.04, 0.1, *[0.2] * bool(dialogue.tools)])
+        self._error_rate = rng.choice([0, 0, 0.02, 0.04, 0.06, 0.1, *[0.2] * bool(dialogue.tools)])
         self._block = -1
         self._voiced: dict[int, Speech] = {}
         self._endings: set[int] = set()
@@ -71,6 +83,7 @@ class SimulatedEar:
             self._endings.add(round(speech.end / TICK_S) - 1)
             return
         dropout, linger = rng.choice([0, 0.02, 0.08]), rng.choice([-1, 0, 0, 0, 0, 1, 1, 2])
+        is_long = len(speech.words) > 3
         for word in speech.words or [Word("", speech.start, speech.end)]:
             ticks = range(round(word.start / TICK_S) + (rng.random() < 0.1), round(word.end / TICK_S) + linger)
             sounding = [ticks.start, *(tick for tick in ticks if rng.random() > dropout)]
@@ -82,7 +95,7 @@ class SimulatedEar:
                 heard = ""
             elif heard.isdigit() and len(heard) == 2 and heard[0] > "1" and heard[1] > "0" and rng.random() < 0.03:
                 heard = f"{heard[0]}0 {heard[1]}"  # "Twenty, two", with a pause in it.
-            elif rng.random() < self._error_rate:
+            elif rng.random() < self._error_rate + FIRST_WORD_ERROR * (is_long and word is speech.words[0]):
                 heard = self._confusions.mishear(heard, rng)
             self._words.append((word, heard))
         for word, following in pairwise(speech.words):

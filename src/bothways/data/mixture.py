@@ -37,6 +37,7 @@ ALONE = ("foreign", "instructed", "recall", "briefs", "barge-ins", "back end")
 """Sources that set up their own call."""
 NEWS = "(Your timer is done.|This is your alarm. It's <clock>.|Here's your reminder: <task>.)"
 LONG_CALLS = 0.03
+TYPED_SHARE = 0.1
 STATEMENT_SHARE = 0.12
 """Of drills. Talk that asks for nothing must be answered as promptly as a request."""
 GREETINGS = ("Hello! How can I help you?", "Hi there! What can I do for you?")
@@ -106,7 +107,7 @@ class Mixture:
                 exchanges = [*exchanges, *extra] if rng.random() < 0.6 else [*extra, *exchanges]
             else:
                 exchanges += self._draw(rng, lambda name: name not in ALONE).exchanges
-        exchanges = [replace(e, channel="typed") if _typable(e) and rng.random() < 0.04 else e for e in exchanges]
+        exchanges = list(_some_typed(exchanges, rng))
         if rng.random() < 0.03:
             exchanges.insert(0, Exchange(rng.choice(GREET), rng.choice(GREETINGS), channel="prompt"))
         instructions = rng.choice(INSTRUCTIONS) if rng.random() < 0.04 else ""
@@ -114,6 +115,12 @@ class Mixture:
 
     def drill(self, rng: random.Random) -> list[Script]:
         """Short scripts about one kind of decision. Those over a long reply share it."""
+        scripts = self._drill(rng)
+        return [
+            s if s.room or s.exchanges[1:] else replace(s, exchanges=_some_typed(s.exchanges, rng)) for s in scripts
+        ]
+
+    def _drill(self, rng: random.Random) -> list[Script]:
         if rng.random() < STATEMENT_SHARE:
             statements = ("remarks", "recordings", "smalltalk")
             names = [name for name in self._sources if name in statements]
@@ -121,7 +128,7 @@ class Mixture:
         kind = rng.random()
         if kind < 0.26:
             requests = [several_request(rng) if rng.random() < 0.25 else side_request(rng) for _ in range(4)]
-            near = [e for _ in range(2) if not (e := command_script(rng).exchanges[0]).calls]
+            near = [e for _ in range(3) if not (e := command_script(rng).exchanges[0]).calls]
             return [Script((exchange,)) for exchange in (*requests, *near)]
         if kind < 0.29:
             return [replace(script, exchanges=script.exchanges[:1]) for script in map(self._with_backend, [rng] * 5)]
@@ -202,5 +209,10 @@ class Mixture:
         return Exchange(text, text, channel="prompt")
 
 
-def _typable(exchange: Exchange) -> bool:
-    return exchange.channel == "speech" and not (exchange.trace or exchange.unfinished)
+def _some_typed(exchanges: Sequence[Exchange], rng: random.Random) -> tuple[Exchange, ...]:
+    return tuple(
+        replace(e, channel="typed")
+        if e.channel == "speech" and not (e.trace or e.unfinished) and rng.random() < TYPED_SHARE
+        else e
+        for e in exchanges
+    )

@@ -5,10 +5,11 @@ from dataclasses import dataclass
 from typing import Any
 
 from bothways.data.families import LIST, Request, Value, draw, fill, identifier, name_words
-from bothways.data.templates import capitalized, expand, lines
+from bothways.data.templates import capitalized, expand, lines, load
 
 DONE = "Done."
 FAILURE_SHARE = 0.1
+STATED_SHARE = 0.12
 _NAMES = frozenset({"<city>", "<name>", "<person>", "<venue>", "<title>", "<street>", "<artist>", "<song>", "<team>"})
 _UNITS = {"c": "degrees", "f": "degrees", "pct": "percent", "usd": "dollars", "eur": "euros", "min": "minutes"}
 _UNITS |= {"sec": "seconds", "km": "kilometers", "kg": "kilograms", "cm": "centimeters", "gb": "gigabytes"}
@@ -26,7 +27,8 @@ class Outcome:
 def outcome(request: Request, rng: random.Random) -> Outcome:
     if rng.random() < FAILURE_SHARE:
         return failure(request, rng)
-    output, reply = (_found if request.variant.asks else _changed)(request, rng)
+    kind = _stated if rng.random() < STATED_SHARE else _found if request.variant.asks else _changed
+    output, reply = kind(request, rng)
     if isinstance(output, dict) and len(output) < 4 and rng.random() < 0.25:
         output = _clutter(rng) | output if rng.random() < 0.5 else output | _clutter(rng)
     if isinstance(output, dict | str) and output and rng.random() < 0.035:
@@ -87,6 +89,16 @@ def _found(request: Request, rng: random.Random) -> tuple[Any, str]:
         return "\n".join(f"- {item}" for item in value) if bullets else value, text
     echo = list(request.arguments.items())[:1] if rng.random() < 0.2 and len(fields) < 3 else []
     return dict(echo) | _keyed(fields, rng), text
+
+
+def _stated(request: Request, rng: random.Random) -> tuple[Any, str]:
+    """Fields whose keys are no nouns, so that "the due is Friday" will not do."""
+    fields, clauses = {}, []
+    for spec in rng.choice(lines(load("outcomes")["stated"])).split(" + ")[: rng.choice((1, 2))]:
+        field, clause = spec.split(" > ")
+        fields |= (drawn := _fields(field, rng))
+        clauses += [clause.format(spoken) for spoken, _ in drawn.values()]
+    return _keyed(fields, rng), f"{DONE} " * (not request.variant.asks) + capitalized(" and ".join(clauses)) + "."
 
 
 def _fields(text: str, rng: random.Random) -> dict[str, Value]:

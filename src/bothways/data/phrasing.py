@@ -18,6 +18,8 @@ AREAS = ("rooms", "house", "notes", "media", "cabin", "travel", "no_call")
 HELD_OUT_SHARE = 0.08
 CORE_TEMPLATES = 3
 """A pattern's first templates are its commonest phrasings, which are never held out."""
+_AROUND_THE_HOUR = {10: "(10|ten) past", 15: "(|a) quarter past", 20: "(20|twenty) past", 30: "half past"}
+_AROUND_THE_HOUR |= {45: "(|a) quarter to"}
 
 Arguments = dict[str, Any]
 Value = tuple[str, Arguments]
@@ -131,6 +133,8 @@ class Phrasing:
                 key, value = slot, rng.choice((110, 120, 150, 200)) if wild else usual
             case "number":
                 key, value = "a", rng.randint(1, rng.choice((12, 30, 100, 100, 1000)))
+            case "share":
+                key, value = "a", rng.choice((rng.randrange(5, 100, 5), rng.randint(1, 30)))
             case "other":
                 key, value = "b", 0 if wild else rng.randint(2, rng.choice((9, 12, 30, 100)))
             case "minutes":
@@ -161,8 +165,8 @@ class Phrasing:
         hour = rng.choice((rng.randint(5, 9), rng.randint(1, 12)))
         minute = rng.choice((0, 0, 0, 0, 30, 30, 15, 45, rng.randrange(10, 60, 5)))
         period = rng.choice(("", "", "am", "am", "pm"))
-        if minute in (15, 30) and rng.random() < 0.15:
-            said = f"{'half' if minute == 30 else 'quarter'} past {spoken_number(hour, rng)}"
+        if minute in _AROUND_THE_HOUR and hour < 11 and rng.random() < 0.4:
+            said = f"{_AROUND_THE_HOUR[minute]} {spoken_number(hour + (minute > 30), rng)}"
         elif not minute:
             said = spoken_number(hour, rng) + " o'clock" * (not period and rng.random() < 0.4)
         elif rng.random() < DIGIT_SHARE:

@@ -4,9 +4,6 @@ import random
 from collections.abc import Collection, Sequence
 from dataclasses import replace
 
-import numpy as np
-
-from bothways.data import written
 from bothways.data.commands import side_request
 from bothways.data.foreign_tools import REFUSAL
 from bothways.data.invented import wish
@@ -17,7 +14,6 @@ from bothways.teach.examples import Example
 from bothways.teach.requests import Requests
 from bothways.tools.ledger import NEEDS_YES
 from bothways.tools.shortlist import Shortlist
-from bothways.tools.sounds import distances, sounds
 from bothways.tools.tool import Tool
 from bothways.tools.words import COMMON, plan_for, words_of
 
@@ -35,9 +31,6 @@ class Curriculum:
     def __init__(self, tools: Sequence[Tool], examples: Sequence[Example], held_out: Collection[str] = ()) -> None:
         self.mixture, self.requests = Mixture(None), Requests(tools, examples)
         self._shortlist, self._held_out = Shortlist(tools), set(held_out)
-        self._words = sorted(word for word in written.words() if word.isalpha())
-        self._sounds = sounds(self._words)
-        self._alike: dict[str, list[str]] = {}
 
     def script(self, rng: random.Random) -> Script:
         kind, tool = rng.choices(list(SHARES), list(SHARES.values()))[0], rng.choice(self.requests.tools)
@@ -117,15 +110,11 @@ class Curriculum:
         values = [value for name, value in request.arguments.items() if name in arguments and arguments[name].values]
         changing = {word for word in words_of(str(values)) if word.isalpha()} - COMMON
         words = request.text.split()
-        return " ".join(rng.choice(self._like(w)) if w in changing and rng.random() < chance else w for w in words)
+        return " ".join(self._like(w, rng) if w in changing and rng.random() < chance else w for w in words)
 
-    def _like(self, word: str) -> list[str]:
-        if word not in self._alike:
-            (sound,) = sounds([word])
-            edits = distances([sound], self._sounds)[0]
-            near = [self._words[i] for i in np.argsort(edits, kind="stable")[:8] if edits[i] <= 0.35 * len(sound)]
-            self._alike[word] = [other for other in near if other not in self._shortlist.phrases] or [word]
-        return self._alike[word]
+    def _like(self, word: str, rng: random.Random) -> str:
+        other = self.mixture.confusions.mishear(word, rng)
+        return word if other in self._shortlist.phrases else other
 
 
 def _use(request: Example) -> ToolUse:

@@ -9,6 +9,7 @@ from bothways.tools.home.values import Output, listed
 MAX_ITEMS = 30
 
 _OPERATIONS = {"plus": operator.add, "minus": operator.sub, "times": operator.mul, "divide": operator.truediv}
+_OPERATIONS["percent"] = lambda a, b: a * b / 100
 
 
 @dataclass(kw_only=True)
@@ -42,8 +43,10 @@ class Notes:
         """Read the shopping list."""
         return {"items": listed(self.items) or "nothing"}
 
-    def calculate(self, a: float, operation: Literal["plus", "minus", "times", "divide"], b: float) -> Output:
-        """Do arithmetic on two numbers."""
+    def calculate(
+        self, a: float, operation: Literal["plus", "minus", "times", "divide", "percent"], b: float
+    ) -> Output:
+        """Do arithmetic on two numbers. With percent, it finds a percent of b."""
         if operation == "divide" and b == 0:
             raise ValueError("I can't divide by zero")
         answer = _OPERATIONS[operation](a, b)
