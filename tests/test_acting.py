@@ -8,6 +8,8 @@ from conftest import ask, calls, labels, of_type, quiet
 
 import bothways
 from bothways.bench.player import Player
+from bothways.clock import VOICE_BLOCK
+from bothways.engine import decoder, foresight
 from bothways.reply import open_call
 
 
@@ -148,3 +150,22 @@ def test_a_withdrawn_call_becomes_one_question(model):
     player.call.type("When do you close?")
     player.wait(7)
     assert player.text("said").count("?") == 1 and player.text("said").endswith("?") and not calls(player)
+
+
+def test_calls_that_are_prepared_in_a_pause_are_the_same_and_leave_less_to_do(model, say, monkeypatch):
+    def run():
+        player, left = Player(open_call(model)), 0
+        cache = player.call._talk._decoder.cache
+        for text in ("Open the sunroof.", "Turn on the kitchen lights.", "Set the fan to three.", "Close the trunk."):
+            sound = np.concatenate([say(text), quiet(4)])
+            for block in np.array_split(sound, range(VOICE_BLOCK, len(sound), VOICE_BLOCK)):
+                made, positions = len(calls(player)), len(cache)
+                player.play(block)
+                left += max(0, len(cache) - positions) * (len(calls(player)) - made)
+        return calls(player), left
+
+    monkeypatch.setattr(decoder, "SPARE_SLOTS", 2000)
+    prepared, less = run()
+    monkeypatch.setattr(foresight, "PREPARE_ABOVE", 1)
+    unprepared, more = run()
+    assert prepared == unprepared and len(prepared) == 4 and less < 0.8 * more

@@ -9,6 +9,8 @@ Delegates = Literal["hard", "all"]
 """Which answers a back end gives."""
 Trace = list[tuple[list[bool], str]]
 """What the real ear made of each block of a recording: its voiced ticks, and the reading."""
+ON_IT, CHECKING = "Okay.", "Let me check."
+"""What the default model says while a call changes something, or looks something up."""
 
 
 @dataclass

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from bothways.dialogue import Action, Delegates, Trace
+from bothways.dialogue import CHECKING, ON_IT, Action, Delegates, Trace
 from bothways.tools.delegate import ACKNOWLEDGEMENT, DELEGATE
 
 Room = Literal["quiet", "company", "television", "echo"]
@@ -57,7 +57,7 @@ class Exchange:
     @property
     def acknowledgement(self) -> str:
         """What is said while the calls run. It claims nothing."""
-        return ACKNOWLEDGEMENT if self.delegated else "Let me check." if self.asks else "Okay."
+        return ACKNOWLEDGEMENT if self.delegated else CHECKING if self.asks else ON_IT
 
 
 @dataclass(frozen=True)

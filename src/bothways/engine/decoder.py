@@ -64,9 +64,9 @@ class Decoder:
             path.append(written[-1])
         return path
 
-    def prepare(self, slot: Slot, written: Sequence[int]) -> None:
-        """Spend a pass on text that may soon be wanted, unless enough of it is known."""
-        self._ridden = [self.ahead(slot, written)]
+    def prepare(self, path: Path) -> None:
+        """Spend a pass on text that may soon be wanted, unless it is known."""
+        self._ridden = [path]
         self.cache.feed(self._ridden)
 
     def text_logits(self, slot: Slot) -> np.ndarray:

@@ -7,6 +7,7 @@ from itertools import chain
 
 from bothways.backbone.tree import Path
 from bothways.clock import TICKS_PER_BLOCK
+from bothways.dialogue import CHECKING, ON_IT
 from bothways.ears.cues import SILENT_DB, Cues
 from bothways.engine.decoder import Decoder
 from bothways.engine.drafter import CallDrafter
@@ -15,7 +16,7 @@ from bothways.layouts.sla import Layout
 from bothways.layouts.vocabulary import Mark
 from bothways.voices.speech import Speech
 
-PREPARE_ABOVE = 0.03
+PREPARE_ABOVE = 0.003
 """In a pause, the chance of starting from which the reply's first words are worth passes of their own."""
 PREPARING_PASSES = 2
 _ASK_FOR_A_REPLY = (Mark.RESULT, Mark.TYPED, Mark.PROMPT)
@@ -25,6 +26,7 @@ class Foresight:
     def __init__(self, layout: Layout, context: Context, cues: Cues, decoder: Decoder, calls: CallDrafter) -> None:
         self._layout, self._v = layout, layout.vocabulary
         self._context, self._cues, self._decoder, self._calls = context, cues, decoder, calls
+        self._acknowledgements = [layout.reply(text)[1:] for text in (ON_IT, CHECKING)]
         self.start_chance = 0.0
 
     def before_turn(self, speech: Speech | None, is_composed: bool) -> None:
@@ -40,9 +42,22 @@ class Foresight:
         """A reply is prepared while the backbone is not yet sure that it is due."""
         if self.start_chance > PREPARE_ABOVE and not self._context.reply and (slot := self._next_reply()):
             for _ in range(PREPARING_PASSES):
-                self._decoder.prepare(slot, [self._v[Mark.ASSISTANT]])
+                self._decoder.prepare(self._opening(slot))
         self.start_chance = 0
         self.forget()
+
+    def _opening(self, slot: Slot) -> Path:
+        """A reply's first words. If they only acknowledge a request, also the call that will follow them."""
+        v, decoder = self._v, self._decoder
+        words = decoder.ahead(slot, [v[Mark.ASSISTANT]])[len(slot.path) :]
+        for usual in self._acknowledgements:
+            if words and words[: len(usual)] == usual[: len(words)]:
+                if decoder.cache.missing(path := [*slot.path, *usual, v[Mark.PLAN]]):
+                    return path
+                verb = decoder.best(Slot(path, v.plan_tokens))
+                request = v.decode(self._context.heard) or self._request()
+                return [*path, verb, *self._calls.guess([v[Mark.PLAN], verb], request)]
+        return [*slot.path, *words]
 
     def _riders(self, speech: Speech | None, is_composed: bool, has_sounded: bool) -> Iterator[Path]:
         """This block if nothing changes, the text, and the next two blocks if the user stays quiet."""
@@ -52,7 +67,7 @@ class Foresight:
         elif context.call:
             yield context.after_call(self._calls.guess(context.call, self._request()))
             return
-        elif context.answered and context.entries[-1] is context.reply and self._request():
+        elif context.begins_answer:
             yield [*context.history(), self._v[Mark.PLAN]]
         yield from self._text(is_composed)
         is_writing = speech and not has_sounded and is_composed and speech.wants_text
