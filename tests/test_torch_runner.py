@@ -163,7 +163,6 @@ def test_a_restart_equals_a_new_stream(runner, history):
     stream = runner.open(0)
     stream.ask([1, 2, 3, 4, 5, 6], TEXT, count=4)
     stream.restart(history)
-    stream.prefill()
     assert stream.ask([], TEXT, count=4) == runner.open(0).ask(history, TEXT, count=4)
 
 

@@ -199,10 +199,6 @@ def test_dpo_goes_on_from_a_model_and_moves_towards_the_preferred(tmp_path, reci
     for name in ("model.embed_tokens.weight", "layers.1.weight"):
         assert torch.equal(weights_in(first)[name], weights_in(second)[name])
 
-    run.rebuild(recipe, data, first / "adapter.safetensors", tmp_path / "again", tiny.Front)
-    again = weights_in(tmp_path / "again")
-    assert all(torch.allclose(value, again[name], atol=1e-3) for name, value in weights_in(first).items())
-
 
 @pytest.mark.parametrize("paired", [False, True])
 def test_a_killed_run_resumes_to_the_same_weights_and_no_other_run_does(tmp_path, recipe, data, monkeypatch, paired):

@@ -11,7 +11,8 @@ from bothways.parsing import first_problem
 from bothways.weights import write_atomically
 
 DEFAULT_MODEL = Path(__file__).parent / "default"
-FILES = ("ear.safetensors", "voicing.safetensors", "backbone.safetensors", "drafts.npy")
+ADAPTER = "backbone.safetensors"
+FILES = ("ear.safetensors", "voicing.safetensors", ADAPTER, "drafts.npy")
 TOOLS = "tools.json"
 """In a folder that `teach` wrote: the tools that it offers in place of the home's."""
 ENDING = "ending.safetensors"

@@ -1,6 +1,7 @@
 """A loaded model: the weights that any number of calls share."""
 
 from collections.abc import Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from datetime import datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NoReturn
@@ -9,7 +10,7 @@ from bothways import bases, compiled
 from bothways.backbone.onnx_runner import OnnxRunner
 from bothways.backbone.runner import Backbone
 from bothways.backbone.sequence import Runner
-from bothways.card import BACKBONE, ENDING, TOOLS, BaylingCard, Card, model_folder, read_card
+from bothways.card import ADAPTER, BACKBONE, ENDING, TOOLS, BaylingCard, Card, model_folder, read_card
 from bothways.clock import BLOCK_S
 from bothways.ears.reader import Reader
 from bothways.engine.bayling import released_card, released_parts, small_parts
@@ -52,19 +53,21 @@ class Model:
         self.card = card = Card.read(folder)
         self.tools = _taught(folder)
         options = compiled.session_options(threads)
-        loaded = [load_voice(voice, options) for voice in voices or [card.voice]]
+        whisper, language = (bases.transformer(repo).folder() for repo in (card.ear, card.backbone))
+        body, ear = compiled.backbone(language, folder / ADAPTER), compiled.ear(whisper, folder / "ear.safetensors")
+        with ThreadPoolExecutor() as threads:
+            backbone, reader = threads.submit(Backbone, body, options), threads.submit(Reader, ear, options)
+            loaded = [load_voice(voice, options) for voice in voices or [card.voice]]
+            self.grammar = CallGrammar(language / "tokenizer.json")
+        self.backbone, self.reader = backbone.result(), reader.result()
         self.voices = {voice.name: voice for voice in loaded}
         self.voice, self.pronunciations = loaded[0], pronunciations
-        whisper, language = (bases.transformer(repo).folder() for repo in (card.ear, card.backbone))
-        self.backbone = Backbone(compiled.backbone(language, folder / "backbone.safetensors"), options)
-        self.reader = Reader(compiled.ear(whisper, folder / "ear.safetensors"), options)
         self.home_reader = self.reader.expecting(Shortlist(Home(now=datetime.now).tools()).phrases)
         self.voicing = load_adapter(folder / "voicing.safetensors")
         self.ending = load_adapter(folder / ENDING) if card.format > 1 else None
         self.layout = Layout(
             Vocabulary(language / "tokenizer.json"), Settings(card.action_budget, overhears=card.format > 1)
         )
-        self.grammar = CallGrammar(language / "tokenizer.json")
         self.drafter = Drafter(folder / "drafts.npy")
 
     def call(self, tools: Sequence[Tool] | None = None, **options: Any) -> Call:

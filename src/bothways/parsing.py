@@ -6,10 +6,10 @@ from typing import Any
 from pydantic import ValidationError
 
 
-def first_problem(error: ValidationError) -> str:
+def first_problem(error: ValidationError, *within: str) -> str:
     """One line, such as `calls.0.name: Field required`."""
     first = error.errors()[0]
-    place, problem = ".".join(map(str, first["loc"])), first["msg"].removeprefix("Value error, ")
+    place, problem = ".".join(map(str, (*within, *first["loc"]))), first["msg"].removeprefix("Value error, ")
     return f"{place}: {problem}" if place else problem
 
 

@@ -124,11 +124,6 @@ class Stream:
         pairs = enumerate(zip(old, self.history, strict=False))
         self._cached = next((i for i, (a, b) in pairs if not _same(a, b)), min(len(old), len(self.history)))
 
-    def prefill(self) -> None:
-        """Compute what was fed now, so that the next run does not wait for it."""
-        while self._cached < len(self.history):
-            self._pass(self.history[self._cached : self._cached + LONGEST_PASS], [])
-
     def run(self, program: Program) -> list[int]:
         """The tokens chosen in the program's slots. They join the history, each after its slot's feed."""
         chosen: list[int] = []

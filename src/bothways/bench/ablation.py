@@ -11,6 +11,7 @@ from tokenizers import Tokenizer
 
 from bothways import bases
 from bothways.bench import Figures
+from bothways.bench.table import in_columns
 from bothways.train.recipe import LENGTHS, Count, Recipe, Strict
 from bothways.weights import write_atomically
 
@@ -85,8 +86,7 @@ def table(rows: Mapping[str, Figures], columns: Mapping[str, str]) -> str:
         ["", *columns],
         *([name, *(_cell(key, row.get(key)) for key in columns.values())] for name, row in rows.items()),
     ]
-    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
-    return "\n".join("  ".join([name.ljust(widths[0]), *map(str.rjust, cells, widths[1:])]) for name, *cells in lines)
+    return in_columns(lines, 1)
 
 
 def _cell(key: str, value: Any) -> str:

@@ -64,6 +64,11 @@ def _cell(key: str, value: Any) -> str:
 
 def _aligned(names: tuple[str, str], columns: dict[str, str], rows: Sequence[tuple[str, str, Figures]]) -> str:
     lines = [[*names, *columns], *([a, b, *(_cell(key, row[key]) for key in columns.values())] for a, b, row in rows)]
+    return in_columns(lines, 2)
+
+
+def in_columns(lines: Sequence[Sequence[str]], names: int) -> str:
+    """The first `names` columns are set to the left, and the figures to the right."""
     widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
-    formats = [f"{'<' if index < 2 else '>'}{width}" for index, width in enumerate(widths)]
+    formats = [f"{'<' if index < names else '>'}{width}" for index, width in enumerate(widths)]
     return "\n".join("  ".join(map(format, line, formats)) for line in lines)

@@ -93,7 +93,7 @@ def _taken(recipe: Recipe, examples: Prepared) -> list[dict[str, torch.Tensor]]:
         columns, features = unit.shard.read(unit.indices[0])
         if features:
             raise ValueError(f"{examples.folder} holds features, which the stock trainer cannot take")
-        labels = np.append(IGNORED, np.where(columns["weights"] > 0, columns["targets"], IGNORED)[:-1])
+        labels = np.insert(np.where(columns["weights"] > 0, columns["targets"], IGNORED)[:-1], 0, IGNORED)
         taken.append({"input_ids": torch.tensor(columns["tokens"]).long(), "labels": torch.tensor(labels).long()})
     return taken
 

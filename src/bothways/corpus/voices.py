@@ -2,6 +2,7 @@
 
 import hashlib
 import io
+import os
 import re
 import shutil
 import subprocess
@@ -117,7 +118,8 @@ def _utterance(samples: np.ndarray, texts: list[str], starts: list[float]) -> Ut
 
 @cache
 def _piper(name: str) -> PiperVoice:
-    return load_voice(name, compiled.session_options(1))
+    """The workers of Ray and of `bench --jobs` are told to keep to one thread."""
+    return load_voice(name, compiled.session_options(1 if os.environ.get("OMP_NUM_THREADS") == "1" else None))
 
 
 def _flite(voice: str, text: str) -> tuple[Audio, list[tuple[str, float]]]:

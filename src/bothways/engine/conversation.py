@@ -37,7 +37,6 @@ if TYPE_CHECKING:
     from bothways.model import Model
     from bothways.tools.backend import Backend
 
-MOST_WAITING_NOTES = 256
 LONGEST_REMEMBERED = 1400
 """Characters of a reply that was cut short. Only a script or a back end's answer is longer."""
 
@@ -114,10 +113,7 @@ class Conversation:
         self._briefing.add(text)
 
     def tell(self, kind: NoteKind, text: str) -> None:
-        if len(note := self._layout.note(kind, plain(text) if kind == "typed" else text)) > LONGEST_NOTE:
-            raise ValueError(f"the text takes {len(note)} tokens, and at most {LONGEST_NOTE} fit")
-        if len(self._notes) >= MOST_WAITING_NOTES:
-            raise ValueError(f"{MOST_WAITING_NOTES} texts are already waiting for the next block of audio")
+        note = self._layout.admitted_note(kind, plain(text) if kind == "typed" else text, len(self._notes))
         if len(note) > 1:
             self._notes.append(note)
         if kind != "prompt":

@@ -30,8 +30,6 @@ from bothways.tools.tool import Tool
 from bothways.voices.speech import Speech
 from bothways.weights import readable
 
-MOST_WAITING_NOTES = 256
-
 
 def load_parts(folder: Path, card: SlaCard) -> tuple[FeatureEar, "SlaOrder"]:
     with readable(folder / FRONT):
@@ -93,11 +91,7 @@ class SlaScript:
             self._instructions.append(text)
             self._tools = self._stage.tools
             return
-        if len(note := self._layout.note(kind, text)) > LONGEST_NOTE:
-            raise ValueError(f"the text takes {len(note)} tokens, and at most {LONGEST_NOTE} fit")
-        if len(self._notes) >= MOST_WAITING_NOTES:
-            raise ValueError(f"{MOST_WAITING_NOTES} texts are already waiting for the next block of audio")
-        self._notes.append(note)
+        self._notes.append(self._layout.admitted_note(kind, text, len(self._notes)))
 
     def hush(self) -> None:
         self._reply = None

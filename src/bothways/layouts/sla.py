@@ -17,7 +17,7 @@ from bothways.voices.phones import SILENT
 
 NOTE_MARKS: dict[NoteKind, Mark] = {kind: Mark[kind.upper()] for kind in get_args(NoteKind)}
 LONGEST_SIGNATURE = 120
-LONGEST_NOTE = 256
+LONGEST_NOTE = MOST_WAITING_NOTES = 256
 LABELS = (Mark.RESPONSE, Mark.INTERRUPT, Mark.BACKCHANNEL, Mark.OVERHEARD)
 
 
@@ -70,6 +70,14 @@ class Layout:
 
     def note(self, kind: NoteKind, text: str) -> list[int]:
         return [self.vocabulary[NOTE_MARKS[kind]], *self.vocabulary.words(text)]
+
+    def admitted_note(self, kind: NoteKind, text: str, waiting: int) -> list[int]:
+        """An application's text, which is refused if it is too long or too many are `waiting`."""
+        if len(note := self.note(kind, text)) > LONGEST_NOTE:
+            raise ValueError(f"the text takes {len(note)} tokens, and at most {LONGEST_NOTE} fit")
+        if waiting >= MOST_WAITING_NOTES:
+            raise ValueError(f"{MOST_WAITING_NOTES} texts are already waiting for the next block of audio")
+        return note
 
     def reply(self, text: str) -> list[int]:
         return [self.vocabulary[Mark.ASSISTANT], *self.vocabulary.words(text), self.vocabulary[Mark.END]]

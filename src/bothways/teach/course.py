@@ -17,7 +17,7 @@ from bothways import bases
 from bothways.bench.agents import Ours
 from bothways.bench.attempt import attempt
 from bothways.bench.figures import ToolCall
-from bothways.card import ENDING, FILES, TOOLS, Card
+from bothways.card import ADAPTER, ENDING, FILES, TOOLS, Card
 from bothways.clock import VOICE_BLOCK
 from bothways.data.hearing import SimulatedEar
 from bothways.data.timing import timed
@@ -36,7 +36,6 @@ from bothways.weights import write_atomically
 if TYPE_CHECKING:
     from bothways.tools.backend import Backend
 
-ADAPTER = "backbone.safetensors"
 SKIPPED = "skipped.txt"
 SHOWN_SKIPPED = 10
 HELD_OUT_ONE_IN = 5

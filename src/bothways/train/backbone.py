@@ -124,7 +124,8 @@ def train(
     `objective` makes a loss to use in place of the lessons' own. A `recipe` sets the rows, seed and precision.
     """
     check_runs(base)
-    reuse_between_steps()
+    if device().type == "cpu":
+        reuse_between_steps()
     torch.manual_seed(0)
     model, team = Trainee(base, vocabulary, precision(recipe.precision if recipe else "auto")).to(device()), tuning.team
     if start:

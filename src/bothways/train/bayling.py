@@ -15,6 +15,7 @@ from bothways.dialogue import Reply, Speech
 from bothways.engine.bayling import released_card
 from bothways.glm.files import is_released
 from bothways.layouts.bayling import Laid, Weights
+from bothways.parsing import first_problem
 from bothways.train.bayling_kit import ReleasedKit, SmallKit, tokenise
 from bothways.train.bayling_timing import TAIL_S, Exchange, Placed, Quiet, Timing, example, preference
 from bothways.train.method import Example, Pair
@@ -123,8 +124,7 @@ def _card(recipe: Recipe, options: Options) -> BaylingCard:
     try:
         return BaylingCard.model_validate(card.model_dump() | options.model)
     except ValidationError as error:
-        first = error.errors()[0]
-        raise ValueError(f"{'.'.join(map(str, ('options.model', *first['loc'])))}: {first['msg']}") from None
+        raise ValueError(first_problem(error, "options.model")) from None
 
 
 def _turn(user: list[Speech], before: Reply | None, reply: Reply) -> list[Speech]:

@@ -1,7 +1,7 @@
 """What turns sound and text into the tokens of either kind of BayLing model."""
 
 from collections.abc import Sequence
-from functools import cached_property
+from functools import cached_property, lru_cache
 from pathlib import Path
 
 import numpy as np
@@ -39,6 +39,8 @@ class SmallKit:
     def __init__(self, card: BaylingCard, base: Path) -> None:
         self.card, self.text = card, Vocabulary(base / "tokenizer.json")
         self.layout = Layout(ids := small_ids(self.text), ratio_of(card))
+        # The takes of a chat follow one another, and have the same replies.
+        self.speak = lru_cache(256)(self._speak)
         # Codes that are close in Mimi's codebook sound alike, so their embeddings start close.
         book = self.ear.codebook - self.ear.codebook.mean(0)
         near = book @ np.random.default_rng(0).standard_normal((book.shape[1], _NEAR_SIZE))
@@ -58,7 +60,7 @@ class SmallKit:
     def _voice(self) -> PiperVoice:
         return load_voice(self.card.voice, compiled.session_options())
 
-    def speak(self, text: str) -> list[int]:
+    def _speak(self, text: str) -> list[int]:
         speech, phones = self._voice.open(0), list[int]()
         speech.write(text)
         speech.end()

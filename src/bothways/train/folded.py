@@ -13,7 +13,7 @@ from pydantic import Field
 
 from bothways import bases
 from bothways.backbone.architecture import check_runs
-from bothways.card import ENDING, FILES, TOOLS, Card, model_folder
+from bothways.card import ADAPTER, ENDING, FILES, TOOLS, Card, model_folder
 from bothways.corpus.shards import Corpus
 from bothways.corpus.sources import open_corpus
 from bothways.data.hearing import SimulatedEar
@@ -33,7 +33,6 @@ from bothways.train.recipe import Recipe, Strict, read_recipe
 from bothways.train.team import Team
 from bothways.weights import write_atomically
 
-ADAPTER = "backbone.safetensors"
 STAGED_KEYS = ("start", "steps", "minutes")
 TUNED_KEYS = [*STAGED_KEYS, "seed", "rate", "added_rate", "warmup", "weight_decay", "beta", "sft_weight"]
 TUNED_KEYS += ["row", "rows", "precision", "checkpoint_minutes", "options"]

@@ -24,7 +24,7 @@ from bothways.train.objective import Objective
 from bothways.train.prepared import MANIFEST, Prepared
 from bothways.train.recipe import Recipe
 from bothways.train.team import Team
-from bothways.weights import load_adapter, readable, save_adapter, write_atomically
+from bothways.weights import readable, save_adapter, write_atomically
 
 ADAPTER = "adapter.safetensors"
 PREPARING = {"method", "options"}
@@ -65,13 +65,6 @@ def prepare(recipe: Recipe, data: Path, folder: Path) -> Prepared:
 def train(recipe: Recipe, folder: Path, out: Path, front: Front | None = None) -> Figures:
     """On a prepared folder, with no method and no audio library. It writes the weights, but not `model.json`."""
     return _run(recipe, folder, out, front)
-
-
-def rebuild(recipe: Recipe, folder: Path, adapter: Path, out: Path, front: Front | None = None) -> None:
-    """The weights that `train` wrote, from its small int8 adapter alone."""
-    trained = {name: torch.from_numpy(value) for name, value in load_adapter(adapter).items()}
-    with claimed(out, {}):
-        _export(recipe, Prepared(folder).manifest.tokens, front, trained, adapter, out)
 
 
 def base_of(recipe: Recipe) -> Path:

@@ -13,7 +13,7 @@ from pathlib import Path
 import numpy as np
 from filelock import FileLock
 
-from bothways.bench import Figures
+from bothways.bench import Figures, check_names
 from bothways.bench.ablation import Shape, cut_down, length, once
 from bothways.bench.sla import scoring
 from bothways.bench.sla.clips import HELD_OUT, PHONES, SETS, TRAINING
@@ -78,8 +78,7 @@ class Study:
 
     def rows(self, experiment: str, only: Sequence[str] | None = None) -> dict[str, Figures]:
         names = ROWS.get(experiment, (*SETS, "both"))
-        if unknown := [name for name in only or () if name not in names]:
-            raise ValueError(f"no row is called {unknown[0]!r}: there are {', '.join(names)}")
+        check_names("row", only, names)
         if experiment == "hearing":
             rows = once(self._work / "hearing.json", self.transcription)
             return {name: rows[name] for name in only or names}
