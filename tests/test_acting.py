@@ -156,7 +156,7 @@ def test_calls_that_are_prepared_in_a_pause_are_the_same_and_leave_less_to_do(mo
     def run():
         player, left = Player(open_call(model)), 0
         cache = player.call._talk._decoder.cache
-        for text in ("Open the sunroof.", "Turn on the kitchen lights.", "Set the fan to three.", "Close the trunk."):
+        for text in ("Open the sunroof.", "Turn on the kitchen lights.", "What time is it?", "Lock the doors."):
             sound = np.concatenate([say(text), quiet(4)])
             for block in np.array_split(sound, range(VOICE_BLOCK, len(sound), VOICE_BLOCK)):
                 made, positions = len(calls(player)), len(cache)
