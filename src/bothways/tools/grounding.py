@@ -206,7 +206,9 @@ class _Evidence:
         clear = strength is Strength.CLEAR and len(mine) >= len(sharing)
         # The backbone can weigh an unclear word against a synonym, but only among the values that it was shown.
         unseen = argument.kind == "number" or len(argument.values) > MAX_ENUM_VALUES
-        best_guess = strength is Strength.LIKELY or not self._request.unexplained
+        # A faint number stands beside its argument's name, as in "free strokes".
+        is_named = argument.kind == "number" and strength is Strength.FAINT
+        best_guess = strength is Strength.LIKELY or is_named or not self._request.unexplained
         if argument.required and not (clear or (unseen and best_guess and len(mine) >= len(sharing))):
             return None
         if clear and argument.many and len(sharing) == 1 and len(values) == len(mine):

@@ -53,6 +53,7 @@ class Form:
         self.tool = tool
         self.arguments = {argument.name: argument for argument in arguments_of(tool)}
         self._takes_text = any(argument.kind in ("text", "other") for argument in self.arguments.values())
+        self._takes_numbers = any(argument.kind == "number" for argument in self.arguments.values())
         self.named = stems(" ".join([tool.name, *self.arguments]))
         self.described = self.named | stems(tool.description)
         meanings = [(words, a.name, value) for a in self.arguments.values() for words, value in self._ways_to_say(a)]
@@ -104,9 +105,9 @@ class Form:
             for phrase, name, value in (self._meanings[index] for index in match.phrases):
                 is_switch = self.arguments[name].kind == "switch"
                 options[name] = [True, False] if is_switch else list(dict.fromkeys([*options.get(name, []), value]))
-                # "Sixteen inch" sounds much like "eighteen inch", and is not.
+                # "Sixteen inch" sounds much like "eighteen inch", and "seven" like "level". They are not.
                 numbers = [[amount.values[0] for amount in amounts(text)] for text in (said, phrase)]
-                if match.error and all(numbers) and numbers[0] != numbers[1]:
+                if match.error and numbers[0] and (numbers[1] or self._takes_numbers) and numbers[0] != numbers[1]:
                     strength = Strength.FAINT
             if all(word in COMMON or stem(word) in self.named for word in said) and not is_switch:
                 strength = Strength.AMBIGUOUS
