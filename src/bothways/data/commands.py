@@ -57,6 +57,13 @@ def several_request(rng: random.Random, held_out: bool = False) -> Exchange:
     return talk.exchanges[0]
 
 
+def drilled_request(rng: random.Random) -> Exchange:
+    """One of the commands and near misses that are too rare to be learned otherwise."""
+    talk = _Conversation(rng, held_out=False)
+    talk.rare()
+    return talk.exchanges[0]
+
+
 class _Conversation:
     def __init__(self, rng: random.Random, held_out: bool) -> None:
         self.rng, self.words = rng, Phrasing(rng, held_out)
@@ -89,6 +96,13 @@ class _Conversation:
     def single(self) -> None:
         request = self.words.request(self.words.pattern("command"))
         self.act(request.text, request)
+
+    def rare(self) -> None:
+        pattern = self.rng.choice([each for each in (*patterns("command"), *patterns("near_miss")) if each.drilled])
+        if pattern.tool:
+            self.act((request := self.words.request(pattern)).text, request)
+        else:
+            self.near_miss(pattern)
 
     def several(self) -> None:
         requests: list[Request] = []
@@ -177,13 +191,13 @@ class _Conversation:
         else:
             self.exchanges.append(Exchange(expand("<no>", self.rng), "Okay, I won't."))
 
-    def near_miss(self) -> None:
-        pattern = self.words.pattern("near_miss")
+    def near_miss(self, pattern: Pattern | None = None) -> None:
+        pattern = pattern or self.words.pattern("near_miss")
         template = self.words.template(pattern)
         values = self.words.values(template)
         text = self.words.fill(pattern, template, values).text
         reply = expand(pattern.reply, self.rng).format_map({slot: value[0] for slot, value in values.items()})
-        asked = reply.startswith("Sorry") or text.startswith(("How", "What", "Why", "When"))
+        asked = reply.startswith("Sorry") or text.startswith(("How", "What", "Why", "When", "Should", "Would", "Is"))
         self.exchanges.append(Exchange(sentence(text, self.rng) if asked else _stopped(text), reply))
 
     def follow_up(self) -> bool:

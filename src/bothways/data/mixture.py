@@ -9,7 +9,7 @@ from pathlib import Path
 from bothways.data import written
 from bothways.data.borrowed import LISTENING, Borrowed
 from bothways.data.briefs import brief
-from bothways.data.commands import command_script, several_request, side_request
+from bothways.data.commands import command_script, drilled_request, several_request, side_request
 from bothways.data.composed import Words
 from bothways.data.delegation import delegated
 from bothways.data.foreign_tools import ForeignTools
@@ -126,15 +126,16 @@ class Mixture:
             names = [name for name in self._sources if name in statements]
             return [Script(self._sources[rng.choice(names)][1](rng).exchanges[:1], room="quiet") for _ in range(5)]
         kind = rng.random()
-        if kind < 0.26:
+        if kind < 0.33:
             requests = [several_request(rng) if rng.random() < 0.25 else side_request(rng) for _ in range(4)]
-            near = [e for _ in range(3) if not (e := command_script(rng).exchanges[0]).calls]
-            return [Script((exchange,)) for exchange in (*requests, *near)]
-        if kind < 0.29:
+            near = [e for _ in range(2) if not (e := command_script(rng).exchanges[0]).calls]
+            mixed = [*requests, *near, drilled_request(rng), drilled_request(rng)]
+            return [Script((exchange,)) for exchange in rng.sample(mixed, len(mixed))]
+        if kind < 0.36:
             return [replace(script, exchanges=script.exchanges[:1]) for script in map(self._with_backend, [rng] * 5)]
-        if kind < 0.55:
+        if kind < 0.58:
             return self._foreign.drill(rng)
-        if kind < 0.62:
+        if kind < 0.66:
             others = ("smalltalk", "chat", "remarks", "commands")
             rooms: list[Room] = ["company", "company", "company", "television"]
             return [Script(self._draw(rng, others.__contains__).exchanges[:1], room=room) for room in rooms]

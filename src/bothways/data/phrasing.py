@@ -43,6 +43,7 @@ class Pattern:
     passes: dict[str, str] = field(default_factory=dict)
     then: str = ""
     verbs: str = ""
+    drilled: bool = False
 
 
 @dataclass(frozen=True)
@@ -119,8 +120,8 @@ class Phrasing:
                 return expand(said, rng), {key: value}
             case "duration":
                 return self._duration()
-            case "time":
-                return self._time()
+            case "time" | "around":
+                return self._time(slot == "around")
             case "room" | "color":
                 key, value = slot, rng.choice(COLORS if slot == "color" else (*ROOMS, *ROOMS[:3]))
             case "degrees":
@@ -157,15 +158,16 @@ class Phrasing:
         said = [f"{spoken_number(counts[unit], rng)} {unit[:-1] if counts[unit] == 1 else unit}" for unit in units]
         return rng.choice((" and ", " ")).join(said), {unit: counts[unit] for unit in units}
 
-    def _time(self) -> Value:
-        """A time of day, with only the parts that are said as arguments."""
+    def _time(self, around: bool) -> Value:
+        """A time of day, with only the parts that are said as arguments. One `around` the hour is past or to it."""
         rng = self.rng
         if rng.random() < 0.03:
             return "noon", {"hour": 12, "period": "pm"}
         hour = rng.choice((rng.randint(5, 9), rng.randint(1, 12)))
         minute = rng.choice((0, 0, 0, 0, 30, 30, 15, 45, rng.randrange(10, 60, 5)))
+        minute = rng.choice((*_AROUND_THE_HOUR, 15, 45)) if around else minute
         period = rng.choice(("", "", "am", "am", "pm"))
-        if minute in _AROUND_THE_HOUR and hour < 11 and rng.random() < 0.4:
+        if minute in _AROUND_THE_HOUR and hour < 11 and (around or rng.random() < 0.4):
             said = f"{_AROUND_THE_HOUR[minute]} {spoken_number(hour + (minute > 30), rng)}"
         elif not minute:
             said = spoken_number(hour, rng) + " o'clock" * (not period and rng.random() < 0.4)
