@@ -55,8 +55,8 @@ class Model:
         options = compiled.session_options(threads)
         whisper, language = (bases.transformer(repo).folder() for repo in (card.ear, card.backbone))
         body, ear = compiled.backbone(language, folder / ADAPTER), compiled.ear(whisper, folder / "ear.safetensors")
-        with ThreadPoolExecutor() as threads:
-            backbone, reader = threads.submit(Backbone, body, options), threads.submit(Reader, ear, options)
+        with ThreadPoolExecutor() as pool:
+            backbone, reader = pool.submit(Backbone, body, options), pool.submit(Reader, ear, options)
             loaded = [load_voice(voice, options) for voice in voices or [card.voice]]
             self.grammar = CallGrammar(language / "tokenizer.json")
         self.backbone, self.reader = backbone.result(), reader.result()

@@ -93,7 +93,7 @@ def _found(request: Request, rng: random.Random) -> tuple[Any, str]:
 
 def _stated(request: Request, rng: random.Random) -> tuple[Any, str]:
     """Fields whose keys are no nouns, so that "the due is Friday" will not do."""
-    fields, clauses = {}, []
+    fields, clauses = dict[str, Value](), []
     for spec in rng.choice(lines(load("outcomes")["stated"])).split(" + ")[: rng.choice((1, 2))]:
         field, clause = spec.split(" > ")
         fields |= (drawn := _fields(field, rng))
