@@ -57,6 +57,8 @@ TIME |= {"requests": 0.04, "answers": 0.02, "backbone": 0.7}
 """The share of the budget that goes to each stage."""
 DRAFT_DIALOGUES = 6000
 DRILL_SHARE = 0.5
+FURTHER_RATE = 1.6e-4
+"""On a CPU, from trained weights."""
 Lessons = Callable[[random.Random], Iterator[Lesson]]
 
 
@@ -66,7 +68,7 @@ class Stages:
     What a model of an older format lacks is trained too.
     """
 
-    mixed_back = 0.4
+    mixed_back = 0.25
     """The share of the starting weights that is mixed back in after a CPU's small, noisy steps."""
 
     def __init__(self, corpus: Path, out: Path, budget: Budget, start: Path | None = None, card: Card | None = None):
@@ -152,6 +154,7 @@ class Stages:
         save_adapter(file, {name: value + self.mixed_back * (old[name] - value) for name, value in new.items()})
 
     def _fit(self, dialogue: Lessons, file: Path, start: Path | None, **options: Any) -> None:
+        options.setdefault("rate", FURTHER_RATE if start and device().type == "cpu" else None)
         backbone.train(
             self.language, self.layout.vocabulary, dialogue, self.budget("backbone"), self.work, file, start, **options
         )
