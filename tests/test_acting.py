@@ -169,3 +169,12 @@ def test_calls_that_are_prepared_in_a_pause_are_the_same_and_leave_less_to_do(mo
     monkeypatch.setattr(foresight, "PREPARE_ABOVE", 1)
     unprepared, more = run()
     assert prepared == unprepared and len(prepared) == 4 and less < 0.8 * more
+
+
+@pytest.mark.parametrize(("text", "sizes"), [("Order a pizza for dinner.", []), ("Order a big pizza.", ["large"])])
+def test_a_choice_may_be_said_in_other_words_but_is_not_guessed(model, text, sizes):
+    size = {"type": "object", "properties": {"size": {"enum": ["small", "medium", "large"]}}, "required": ["size"]}
+    player = Player(open_call(model, [bothways.Tool("order_pizza", "Order a pizza", size)]))
+    player.call.type(text)
+    player.wait(1)
+    assert [arguments["size"] for _, arguments in calls(player)] == sizes

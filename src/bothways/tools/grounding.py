@@ -22,6 +22,8 @@ LONGEST_COPIED = 32
 LONGEST_FACTS = 160
 SURE_IF_LIKELY, SURE_IF_UNHEARD = 0.3, 0.8
 """How likely the backbone must find an optional value that was heard unclearly, or not at all, for it to be kept."""
+SURE_IF_REWORDED = 0.9
+"""The same for a required choice that was not heard. A synonym gets about 0.99, and a favourite guess up to 0.8."""
 
 _AGAIN = frozenset(
     words_of("yes yeah yep yup sure okay ok all right alright go ahead do it that confirm confirmed i'm i am of course")
@@ -190,7 +192,7 @@ class _Evidence:
         if value in _found(argument, self._given if is_taken else f"{self._given} , {self._said}"):
             return True
         # An enum's value may have been said in other words.
-        is_reworded = bool(request.unexplained) and chance >= SURE_IF_UNHEARD
+        is_reworded = bool(request.unexplained) and chance >= SURE_IF_REWORDED
         return argument.kind == "enum" and (len(argument.values) == 1 or is_reworded)
 
     def _heard(self, argument: Argument) -> _Choice | None:
