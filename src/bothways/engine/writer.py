@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from bothways.dialogue import ON_IT
 from bothways.engine.decoder import Decoder, softmax
 from bothways.engine.delegation import Dictation
 from bothways.engine.mouths import Wording
@@ -19,7 +20,7 @@ def hand_over(v: Vocabulary, context: Context, speech: Speech, decoder: Decoder)
     """When the application wants every answer from the back end, the least leaning that way opens the reply so."""
     slot, opening = context.text(), v.words(ACKNOWLEDGEMENT)
     logits = decoder.text_logits(slot)
-    will_call = slot.among[int(logits.argmax())] in (opening[0], v.words("Okay")[0])
+    will_call = slot.among[int(logits.argmax())] in (opening[0], v.words(ON_IT)[0])
     if not will_call and softmax(logits)[np.searchsorted(slot.among, opening[0])] > HAND_OVER_ABOVE:
         for token in (*opening, v[Mark.END]):
             context.write(token)

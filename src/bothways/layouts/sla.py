@@ -17,7 +17,8 @@ from bothways.voices.phones import SILENT
 
 NOTE_MARKS: dict[NoteKind, Mark] = {kind: Mark[kind.upper()] for kind in get_args(NoteKind)}
 LONGEST_SIGNATURE = 120
-LONGEST_NOTE = MOST_WAITING_NOTES = 256
+LONGEST_NOTE = 256
+MOST_WAITING_NOTES = 256
 LABELS = (Mark.RESPONSE, Mark.INTERRUPT, Mark.BACKCHANNEL, Mark.OVERHEARD)
 
 
